@@ -10,9 +10,9 @@ use crate::profile::usage::{
     Allocated, FileUse, Heap, HeapUse, Lock, LockKind, Parties, Usage, Waits,
 };
 use crate::profile::{
-    CallerStats, Count, Counter, CounterId, Counters, Durations, Ending, LastSeen, Module, Notice,
-    Path, PathStats, Process, Profile, Region, RegionStats, Run, Schedule, Span, Thread,
-    ThreadCounters, ThreadTimes, TimeBasis, Timing, WaitReason,
+    CallerStats, Communicator, CommunicatorId, Count, Counter, CounterId, Counters, Durations,
+    Ending, LastSeen, Module, Notice, Path, PathStats, Process, Profile, Region, RegionStats, Run,
+    Schedule, Span, Thread, ThreadCounters, ThreadTimes, TimeBasis, Timing, WaitReason,
 };
 
 /// The same cases in every run, unless `PROPTEST_RNG_SEED` asks for others.
@@ -184,9 +184,9 @@ prop_compose! {
 prop_compose! {
     fn process()(
         pid: u32, parent in option::of(image_key()), command in vec(text(), 0..3),
-        ending in option::of(ending()), heap in option::of(heap()),
+        ending in option::of(ending()), heap in option::of(heap()), rank: Option<u32>,
     ) -> Process {
-        Process { pid, parent, command, ending, heap }
+        Process { pid, parent, command, ending, heap, rank }
     }
 }
 
@@ -219,6 +219,12 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    fn communicator()(name in text(), ranks in vec(any::<u32>(), 0..3)) -> Communicator {
+        Communicator { name, ranks }
+    }
+}
+
 fn image_key() -> impl Strategy<Value = ImageKey> {
     (1..4_u32).prop_map(|serial| ImageKey { host: HostId(0), serial })
 }
@@ -232,11 +238,13 @@ prop_compose! {
         processes in btree_map(image_key(), process(), 0..2),
         threads in btree_map((0..4_u32).prop_map(thread_key), thread(), 0..3),
         counters in counters(),
+        communicators in btree_map((0..3_u64).prop_map(CommunicatorId), communicator(), 0..2),
     ) -> Profile {
         let path = |(parent, region): (PathId, _)| (parent.child(region), Path { parent, region });
         Profile {
             span, pauses, lost_events, run, notices, modules, regions: regions.into_iter().collect(),
             paths: paths.into_iter().map(path).collect(), processes, threads, counters,
+            communicators,
         }
     }
 }

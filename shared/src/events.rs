@@ -1,20 +1,25 @@
-//! The detail of a trace: one thread's timed calls and states over a stretch of time.
+//! The detail of a trace: one thread's timed calls, states and points over a stretch of time.
 //!
 //! A block stands alone, so any of them can be dropped. Its events are balanced by the aggregator:
 //! an exit always leaves the innermost open call. They are kept as two columns of LEB128 numbers,
 //! which compress far better apart than interleaved:
 //!
 //! ```text
-//! codes   0 exit | 1..=7 a ThreadState | 8 + 2 * (index into regions) + (1 if thinned): enter
+//! codes   0 exit | 1..=6 a ThreadState | 7 the next point
+//!         | 8 + 2 * (index into regions) + (1 if thinned): enter
 //! gaps    nanoseconds since the event before, or since the start of the span
 //! ```
+//!
+//! The points themselves are in a third column, each behind its length.
 
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{RegionId, ThreadKey};
+use crate::points::Point;
 use crate::profile::Span;
 
 const EXIT: u64 = 0;
+const POINT: u64 = 7;
 const FIRST_ENTER: u64 = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +51,8 @@ pub enum Event {
     },
     Exit,
     State(ThreadState),
+    /// The next of [`EventBlock::points`].
+    Point,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +71,8 @@ pub struct EventBlock {
     pub codes: Vec<u8>,
     #[serde(with = "serde_bytes")]
     pub gaps: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    pub points: Vec<u8>,
 }
 
 impl EventBlock {
@@ -84,6 +93,34 @@ impl EventBlock {
         self.push(at_ns, state as u64);
     }
 
+    pub fn push_point(&mut self, at_ns: u64, mut point: Point) {
+        if let Point::Marker { text, .. } = &mut point {
+            let end =
+                (0..=Point::MAX_TEXT_BYTES.min(text.len())).rfind(|&at| text.is_char_boundary(at));
+            text.truncate(end.unwrap_or(0));
+        }
+        let mut room = [0; Point::MAX_TEXT_BYTES + 64];
+        let bytes = postcard::to_slice(&point, &mut room).expect("only text makes a point long");
+        push_number(&mut self.points, bytes.len() as u64);
+        self.points.extend_from_slice(bytes);
+        self.push(at_ns, POINT);
+    }
+
+    /// The size of its columns.
+    pub fn bytes(&self) -> usize {
+        self.codes.len() + self.gaps.len() + self.points.len()
+    }
+
+    /// One for each [`Event::Point`]: `None` if it is of a kind that this vtop does not know.
+    pub fn points(&self) -> impl Iterator<Item = Option<Point>> {
+        let mut column = &self.points[..];
+        std::iter::from_fn(move || {
+            let length = usize::try_from(take_number(&mut column)?).ok()?;
+            Some(postcard::from_bytes(column.split_off(..length)?).ok())
+        })
+        .fuse()
+    }
+
     /// `span.end_ns` is the time of the last event until the block is closed.
     #[inline]
     fn push(&mut self, at_ns: u64, code: u64) {
@@ -101,6 +138,7 @@ impl EventBlock {
             at_ns = at_ns.checked_add(take_number(&mut gaps)?)?;
             let event = match take_number(&mut codes)? {
                 EXIT => Event::Exit,
+                POINT => Event::Point,
                 code @ ..FIRST_ENTER => Event::State(*ThreadState::ALL.get(code as usize - 1)?),
                 code => Event::Enter {
                     region: *self.regions.get((code - FIRST_ENTER) as usize / 2)?,

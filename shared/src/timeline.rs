@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::events::ThreadState;
 use crate::ids::{RegionId, ThreadKey};
+use crate::points::Point;
 use crate::profile::Span;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +32,18 @@ pub struct Lane {
     pub busy: Option<f32>,
     /// For each depth that has a call in the window, the columns.
     pub depths: Vec<Vec<Cell>>,
+    /// One for each column that has points, in order.
+    pub marks: Vec<Mark>,
+}
+
+/// The points in one column.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub column: u16,
+    pub at_ns: u64,
+    /// The first of the kind that tells most: markers, then traffic, then flows, then samples.
+    pub point: Point,
+    pub others: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

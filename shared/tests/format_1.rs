@@ -99,11 +99,11 @@ fn profile() -> Profile {
         (
             image(serial),
             Process {
-                heap: None,
                 pid: 39 + serial,
                 parent,
                 command: vec!["sh".into()],
                 ending: Some(ending),
+                ..Process::default()
             },
         )
     };

@@ -1,7 +1,9 @@
 //! Builds a thread's event blocks.
 
+use super::ThreadAggregator;
 use crate::events::{EventBlock, ThreadState};
 use crate::ids::{RegionId, ThreadKey};
+use crate::points::Point;
 use crate::profile::Span;
 
 const FULL_BYTES: usize = 256 << 10;
@@ -35,7 +37,7 @@ impl Detail {
     }
 
     pub fn is_full(&self) -> bool {
-        self.block.codes.len() + self.block.gaps.len() >= FULL_BYTES
+        self.block.bytes() >= FULL_BYTES
     }
 
     /// Closes the block at `at_ns`, and starts the next with what holds at that time.
@@ -58,7 +60,18 @@ impl Detail {
             regions: Vec::new(),
             codes: Vec::with_capacity(self.block.codes.len()),
             gaps: Vec::with_capacity(self.block.gaps.len()),
+            points: Vec::with_capacity(self.block.points.len()),
         };
         std::mem::replace(&mut self.block, next)
+    }
+}
+
+impl ThreadAggregator {
+    /// Puts a point on the timeline, inside the calls that are open, unless tracing is off. One that
+    /// is older than the thread's latest event gets that event's time.
+    pub fn add_point(&mut self, at_ns: u64, point: Point) {
+        if self.state() != ThreadState::Paused {
+            self.detail.block.push_point(at_ns, point);
+        }
     }
 }

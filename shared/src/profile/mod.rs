@@ -5,6 +5,7 @@
 //! process) comes with the first summary that uses it, and again whenever it changes. Every time is
 //! in nanoseconds since the start of the run.
 
+mod communicators;
 mod counters;
 mod durations;
 mod rows;
@@ -18,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+pub use self::communicators::{Communicator, CommunicatorId};
 pub use self::counters::{
     Count, Counter, CounterId, Counters, Counts, Level, Ratio, ThreadCounters,
 };
@@ -86,6 +88,7 @@ pub struct Profile {
     pub processes: BTreeMap<ImageKey, Process>,
     pub threads: BTreeMap<ThreadKey, Thread>,
     pub counters: Counters,
+    pub communicators: BTreeMap<CommunicatorId, Communicator>,
 }
 
 impl Profile {
@@ -113,6 +116,7 @@ impl Profile {
         self.paths.extend(&later.paths);
         self.processes.extend(later.processes.iter().map(|(&key, image)| (key, image.clone())));
         self.counters.merge(&later.counters);
+        self.communicators.extend(later.communicators.iter().map(|(&id, it)| (id, it.clone())));
         for (&key, thread) in &later.threads {
             self.threads.entry(key).or_default().merge(thread);
         }

@@ -60,6 +60,8 @@ pub struct Process {
     pub ending: Option<Ending>,
     /// `None` until it has used one.
     pub heap: Option<Heap>,
+    /// Its place in `MPI_COMM_WORLD`.
+    pub rank: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -23,7 +23,7 @@ pub use self::reader::Trace;
 pub use self::store::{Failure, Store};
 
 /// The format that is written. Every earlier one is read too.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// How many ended threads keep their own figures and timeline. Earlier ones are summed up.
 const ENDED_THREADS: usize = 10_000;

@@ -61,10 +61,13 @@ impl Packer {
     }
 
     pub fn put_block(&mut self, block: EventBlock, out: &mut Vec<u8>) {
-        let EventBlock { thread, span, state, depth, open, regions, codes, gaps } = block;
+        let EventBlock { thread, span, state, depth, open, regions, codes, gaps, points } = block;
         self.put(&Head { thread, span, state, depth, open, regions }, out);
         put_piece(&mut self.general, &codes, COLUMN_ALLOWANCE, &mut self.packed, out);
         put_piece(&mut self.noise, &gaps, COLUMN_ALLOWANCE, &mut self.packed, out);
+        if !points.is_empty() {
+            put_piece(&mut self.general, &points, COLUMN_ALLOWANCE, &mut self.packed, out);
+        }
     }
 }
 
@@ -98,15 +101,20 @@ impl Unpacker {
         let Head { thread, span, state, depth, open, regions } = self.take(&mut payload)?;
         let codes = self.take_piece(&mut payload, COLUMN_ALLOWANCE)?;
         let gaps = self.take_piece(&mut payload, COLUMN_ALLOWANCE)?;
-        Some(EventBlock { thread, span, state, depth, open, regions, codes, gaps })
+        let points = match payload {
+            [] => Vec::new(),
+            _ => self.take_piece(&mut payload, COLUMN_ALLOWANCE)?,
+        };
+        Some(EventBlock { thread, span, state, depth, open, regions, codes, gaps, points })
     }
 
     /// A block's head and the size of its events, which stay packed.
     pub fn head(&mut self, mut payload: &[u8]) -> Option<(Head, u64)> {
         let head = self.take(&mut payload)?;
-        let mut size =
-            || Some(u64::take(&mut payload)?.max(take_sized(&mut payload)?.len() as u64));
-        Some((head, size()?.checked_add(size()?)?))
+        let size = |rest: &mut &[u8]| Some(u64::take(rest)?.max(take_sized(rest)?.len() as u64));
+        let events = size(&mut payload)?.checked_add(size(&mut payload)?)?;
+        let points = if payload.is_empty() { 0 } else { size(&mut payload)? };
+        Some((head, events.checked_add(points)?))
     }
 
     fn take_piece(&mut self, input: &mut &[u8], allowance: usize) -> Option<Vec<u8>> {

@@ -8,9 +8,10 @@ use crate::profile::usage::{
     Allocated, FileUse, Heap, HeapUse, Lock, LockKind, Parties, Usage, Waits,
 };
 use crate::profile::{
-    CallerStats, Count, Counter, CounterId, Counters, Durations, Ending, LastSeen, Level, Module,
-    Notice, Path, PathStats, Process, Profile, Region, RegionStats, Run, Schedule, Span, Thread,
-    ThreadCounters, ThreadTimes, TimeBasis, Timing, WaitReason,
+    CallerStats, Communicator, CommunicatorId, Count, Counter, CounterId, Counters, Durations,
+    Ending, LastSeen, Level, Module, Notice, Path, PathStats, Process, Profile, Region,
+    RegionStats, Run, Schedule, Span, Thread, ThreadCounters, ThreadTimes, TimeBasis, Timing,
+    WaitReason,
 };
 
 macro_rules! sections {
@@ -43,7 +44,7 @@ macro_rules! sections {
 
 sections!(
     1 span, 2 pauses, 3 lost_events, 4 run, 5 notices, 6 modules, 7 regions, 8 paths, 9 processes,
-    10 threads, 11 counters
+    10 threads, 11 counters, 12 communicators
 );
 
 record!(Span: start_ns, end_ns);
@@ -51,7 +52,8 @@ record!(Run: command, host_name, pid, start_unix_ns, trace_directory, times_ever
     paused, timing, has_terminal, ending, finished, measures_resources);
 record!(Module: path, build_id, functions, patched, stripped);
 record!(Region: name, module, group, offset, counted);
-record!(Process: pid, parent, command, ending, heap);
+record!(Process: pid, parent, command, ending, heap, rank);
+record!(Communicator: name, ranks);
 record!(Thread: pid, tid, name, started_ns, ended_ns, folded, last_seen, times, regions, paths,
     callers, counters, schedule, usage);
 record!(LastSeen: at_ns, stack);
@@ -76,7 +78,7 @@ record!(Allocated: blocks, bytes);
 record!(Heap: live_bytes, peak_bytes, peak_is_estimate, live_by_region);
 record!(FileUse: reads, read_bytes, read_ns, writes, written_bytes, write_ns, syncs, sync_ns);
 
-plain!(RegionId, PathId, HostId, ImageKey, ThreadKey, Path, Notice, CounterId, f64);
+plain!(RegionId, PathId, HostId, ImageKey, ThreadKey, Path, Notice, CounterId, CommunicatorId, f64);
 
 /// An enum as a number. One from a later vtop reads as the default.
 macro_rules! numbered {

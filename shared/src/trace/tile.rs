@@ -3,7 +3,9 @@
 
 use crate::events::{Event, EventBlock, ThreadState};
 use crate::ids::RegionId;
+use crate::points::Point;
 use crate::profile::Span;
+use crate::timeline::Mark;
 
 /// The part of a window that a tile covers, and how it is divided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -142,6 +144,7 @@ pub struct Tile {
     pub states: Vec<States>,
     /// By depth, down to the deepest call, then by column.
     pub calls: Vec<Vec<Option<Tally>>>,
+    pub marks: Vec<Mark>,
     latest_column: (usize, Span),
 }
 
@@ -151,12 +154,13 @@ impl Tile {
             grid,
             states: vec![States::default(); grid.columns],
             calls: Vec::new(),
+            marks: Vec::new(),
             latest_column: Default::default(),
         }
     }
 
     pub fn cells(&self) -> usize {
-        (1 + self.calls.len()) * self.grid.columns
+        (1 + self.calls.len()) * self.grid.columns + 2 * self.marks.len()
     }
 
     pub fn draw_state(&mut self, span: Span, state: ThreadState) {
@@ -223,6 +227,23 @@ impl Tile {
         }
     }
 
+    fn draw_point(&mut self, at_ns: u64, point: Point) {
+        if let Some(column) = self.grid.columns_of(Span { start_ns: at_ns, end_ns: at_ns }).next() {
+            self.add_mark(Mark { column: column as u16, at_ns, point, others: 0 });
+        }
+    }
+
+    fn add_mark(&mut self, later: Mark) {
+        let Some(last) = self.marks.last_mut().filter(|last| last.column >= later.column) else {
+            return self.marks.push(later);
+        };
+        let others = last.others + later.others + 1;
+        if prominence(&later.point) > prominence(&last.point) {
+            (last.at_ns, last.point) = (later.at_ns, later.point);
+        }
+        last.others = others;
+    }
+
     /// Adds the tile of a later block, on a part of this grid.
     pub fn add(&mut self, later: &Self) {
         let first =
@@ -232,6 +253,12 @@ impl Tile {
             for (ours, theirs) in ours.ns.iter_mut().zip(theirs.ns) {
                 *ours = ours.saturating_add(theirs);
             }
+        }
+        for mark in &later.marks {
+            self.add_mark(Mark {
+                column: mark.column.saturating_add(first as u16),
+                ..mark.clone()
+            });
         }
         for (depth, row) in later.calls.iter().enumerate() {
             for (column, tally) in (first..self.grid.columns).zip(row) {
@@ -261,8 +288,14 @@ impl Tile {
         // Calls too deep to be listed are only counted.
         let mut unlisted = u64::from(block.depth).saturating_sub(open.len() as u64);
         let (mut state, mut state_since_ns) = (block.state, first_ns);
+        let mut points = block.points();
         for (at_ns, event) in block.events() {
             match event {
+                Event::Point => {
+                    if let Some(point) = points.next().flatten() {
+                        self.draw_point(at_ns, point);
+                    }
+                }
                 Event::Enter { .. } if unlisted > 0 || open.len() == EventBlock::MAX_OPEN => {
                     unlisted += 1
                 }
@@ -300,5 +333,14 @@ impl Tile {
         }
         let open = open.iter().map(|(call, _)| (call.region, call.start_ns)).collect();
         Outline { ends_ns, last: Stack { state, open } }
+    }
+}
+
+fn prominence(point: &Point) -> u8 {
+    match point {
+        Point::Marker { .. } => 3,
+        Point::Sent(_) | Point::Received(_) | Point::Collective(_) | Point::Transfer(_) => 2,
+        Point::FlowStart(_) | Point::FlowEnd(_) => 1,
+        Point::Sample { .. } => 0,
     }
 }

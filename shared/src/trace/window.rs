@@ -341,7 +341,8 @@ impl Drawing<'_> {
             row.iter().map(cell).collect()
         });
         let depths = depths.collect();
-        Lane { thread, states: tile.states.iter().map(|it| it.shown()).collect(), busy, depths }
+        let states = tile.states.iter().map(|it| it.shown()).collect();
+        Lane { thread, states, busy, depths, marks: tile.marks }
     }
 
     /// Draws a run of pieces that have no tiles.

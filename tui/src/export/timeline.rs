@@ -133,6 +133,7 @@ impl Cursor {
                     emit(at_ns, Step::Leave { region, duration_ns: start_ns.map(|it| at_ns - it) });
                 }
             }
+            Event::Point => {}
             Event::State(state) => {
                 self.state = state;
                 emit(at_ns, Step::EndState);

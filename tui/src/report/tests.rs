@@ -63,7 +63,7 @@ fn empty_run() -> Profile {
         span: Span { start_ns: 0, end_ns: 2000 * MS },
         processes: [(
             IMAGE,
-            Process { pid: 41, parent: None, command: command.clone(), ending, heap: None },
+            Process { pid: 41, command: command.clone(), ending, ..Process::default() },
         )]
         .into(),
         run: Some(Run {

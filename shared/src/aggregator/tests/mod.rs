@@ -159,6 +159,7 @@ impl Script {
                 let mark = if thinned { "~" } else { "" };
                 format!("{at_ns}:{}{mark}", self.profile.region_name(region))
             }
+            Event::Point => format!("{at_ns}:*"),
             Event::Exit => format!("{at_ns}:."),
             Event::State(state) => format!("{at_ns}:{state:?}"),
         });

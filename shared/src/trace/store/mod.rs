@@ -122,7 +122,7 @@ impl Store {
             return self.lose(events);
         }
         let (thread, span) = (block.thread, block.span);
-        let bytes = (block.codes.len() + block.gaps.len()) as u64;
+        let bytes = block.bytes() as u64;
         chunk::build(&mut self.buffer, kind::EVENTS, |out| self.packer.put_block(block, out));
         match self.append() {
             Ok(offset) => {
