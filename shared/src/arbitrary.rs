@@ -176,8 +176,10 @@ prop_compose! {
 }
 
 prop_compose! {
-    fn region()(name in text(), module in text(), group in text(), offset in number(), counted: bool) -> Region {
-        Region { name, module, group, offset, counted }
+    fn region()(name in text(), module in text(), group in text(), offset in number(), counted: bool,
+        source in proptest::option::of((text(), any::<u32>()))) -> Region {
+        let source = source.map(|(file, line)| crate::profile::Source { file, line });
+        Region { name, module, group, offset, counted, source }
     }
 }
 

@@ -93,6 +93,7 @@ fn profile() -> Profile {
         group: "user".into(),
         offset,
         counted,
+        ..Region::default()
     };
     let process = |(serial, ending)| {
         let parent = (serial > 1).then_some(image(1));

@@ -14,6 +14,7 @@ use vtop_shared::aggregator::{Catalog, RegionIndex};
 use vtop_shared::settings::Settings;
 
 use crate::arch::Unwinder;
+use crate::locator::Locator;
 use crate::module::{self, Module, ModuleError, Modules, Treatment};
 
 const MAX_UNUSED_FILES: usize = 32;
@@ -26,6 +27,7 @@ pub struct ProgramFile {
     pub module: Arc<Module>,
     /// Sealed, because every process maps the same one.
     pub plan: File,
+    pub locator: Locator,
     unwinder: OnceLock<Unwinder>,
 }
 
@@ -36,9 +38,16 @@ impl ProgramFile {
     }
 
     pub fn region(&self, catalog: &mut Catalog, index: module::RegionIndex) -> RegionIndex {
-        let module = &self.module;
-        let describe = || (module.region(index), module.treatment() == Treatment::Runtime);
-        catalog.region(module.region_id(index), describe)
+        let id = self.module.region_id(index);
+        catalog.region(id, || {
+            let is_runtime = self.module.treatment() == Treatment::Runtime;
+            // Unpacking libc's debug data would take longer than many a run.
+            if !is_runtime {
+                let module = Arc::clone(&self.module);
+                self.locator.redefine(id, move || module.region_with_source(index));
+            }
+            (self.module.region(index), is_runtime)
+        })
     }
 
     pub fn region_at(&self, catalog: &mut Catalog, address: u64) -> Option<RegionIndex> {
@@ -48,6 +57,7 @@ impl ProgramFile {
 
 pub struct Files {
     modules: Modules,
+    pub locator: Locator,
     table: Mutex<Table>,
 }
 
@@ -83,7 +93,7 @@ fn own_system_libraries() -> Vec<File> {
 impl Files {
     pub fn new(cache_directory: Option<PathBuf>, settings: &Settings) -> Self {
         let modules = Modules::new(cache_directory, settings.include.clone(), settings.resources);
-        Self { modules, table: Mutex::default() }
+        Self { modules, locator: Locator::start(), table: Mutex::default() }
     }
 
     /// `None` is the vdso.
@@ -103,7 +113,8 @@ impl Files {
             return Ok(Arc::clone(file));
         }
         let (id, plan) = (*next_id, sealed(module.plan())?);
-        let file = Arc::new(ProgramFile { id, module, plan, unwinder: OnceLock::new() });
+        let (locator, unwinder) = (self.locator.clone(), OnceLock::new());
+        let file = Arc::new(ProgramFile { id, module, plan, locator, unwinder });
         *next_id += 1;
         ids.insert(key, id);
         by_id.insert(id, (Arc::clone(&file), Instant::now()));

@@ -14,6 +14,7 @@ mod clock;
 mod counting;
 mod files;
 mod inbox;
+mod locator;
 pub mod machine;
 pub mod module;
 mod notices;

@@ -11,6 +11,7 @@ mod durations;
 mod rows;
 mod run;
 mod schedule;
+mod source;
 mod stats;
 pub mod usage;
 
@@ -27,6 +28,7 @@ pub use self::durations::{Durations, SIGNIFICANT_DIGITS};
 pub use self::rows::{Overview, Row, Scope};
 pub use self::run::{Ending, Notice, Process, Run, TimeBasis, Timing};
 pub use self::schedule::{Schedule, WaitReason, Waits};
+pub use self::source::Source;
 pub use self::stats::{CallerStats, LastSeen, PathStats, RegionStats, Thread, ThreadTimes};
 use crate::ids::{ImageKey, PathId, RegionId, ThreadKey};
 
@@ -52,6 +54,8 @@ pub struct Region {
     pub offset: u64,
     /// False for a region that is seen only by sampling: it has no call count.
     pub counted: bool,
+    /// Where it is defined. A region is defined once more when that has been looked up.
+    pub source: Option<Source>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

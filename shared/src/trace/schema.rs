@@ -10,8 +10,8 @@ use crate::profile::usage::{
 use crate::profile::{
     CallerStats, Communicator, CommunicatorId, Count, Counter, CounterId, Counters, Durations,
     Ending, LastSeen, Level, Module, Notice, Path, PathStats, Process, Profile, Region,
-    RegionStats, Run, Schedule, Span, Thread, ThreadCounters, ThreadTimes, TimeBasis, Timing,
-    WaitReason,
+    RegionStats, Run, Schedule, Source, Span, Thread, ThreadCounters, ThreadTimes, TimeBasis,
+    Timing, WaitReason,
 };
 
 macro_rules! sections {
@@ -51,7 +51,8 @@ record!(Span: start_ns, end_ns);
 record!(Run: command, host_name, pid, start_unix_ns, trace_directory, times_every_call, basis,
     paused, timing, has_terminal, ending, finished, measures_resources);
 record!(Module: path, build_id, functions, patched, stripped);
-record!(Region: name, module, group, offset, counted);
+record!(Region: name, module, group, offset, counted, source);
+record!(Source: file, line);
 record!(Process: pid, parent, command, ending, heap, rank);
 record!(Communicator: name, ranks);
 record!(Thread: pid, tid, name, started_ns, ended_ns, folded, last_seen, times, regions, paths,

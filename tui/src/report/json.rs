@@ -43,6 +43,8 @@ struct Region<'a> {
     name: &'a str,
     group: &'a str,
     module: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
     calls: Option<u64>,
     timed_calls: u64,
     total_ns: Option<u64>,
@@ -181,6 +183,7 @@ fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Re
     }
     let region = |row: &Row| {
         let definition = profile.regions.get(&row.id);
+        let source = definition.and_then(|region| region.source.as_ref());
         let time = |ns| has_times(profile, row).then_some(ns);
         let durations = &row.stats.durations;
         let callers = callers.remove(&row.id).into_iter().flatten().map(|(caller, stats)| Caller {
@@ -193,6 +196,8 @@ fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Re
             name: profile.region_name(row.id),
             group: definition.map_or("", |region| &region.group),
             module: definition.map_or("", |region| &region.module),
+            file: source.map(|source| source.file.as_str()),
+            line: source.map(|source| source.line).filter(|&line| line > 0),
             calls: row.calls,
             timed_calls: row.stats.timed_calls,
             total_ns: time(row.total_ns),

@@ -18,7 +18,9 @@ const MAIN: RegionId = RegionId(0);
 fn add(profile: &mut Profile, name: &str, module: &str, stats: RegionStats) {
     let id = RegionId(profile.regions.len() as u64);
     let (name, module, counted) = (name.into(), module.into(), stats.calls > 0);
-    profile.regions.insert(id, Region { name, module, group: "user".into(), offset: 0, counted });
+    profile
+        .regions
+        .insert(id, Region { name, module, group: "user".into(), counted, ..Region::default() });
     let parent = if id == MAIN { PathId::ROOT } else { PathId::ROOT.child(MAIN) };
     profile.paths.insert(parent.child(id), Path { parent, region: id });
     let thread = profile.threads.get_mut(&THREAD).unwrap();
@@ -225,7 +227,8 @@ fn json_has_every_field_and_null_for_what_was_not_measured() {
     assert_eq!(
         regions[1],
         json!({
-            "name": "wait", "group": "user", "module": "solver", "calls": 4, "timed_calls": 4,
+            "name": "wait", "group": "user", "module": "solver", "file": null, "line": null,
+            "calls": 4, "timed_calls": 4,
             "total_ns": 500 * MS, "self_ns": 500 * MS, "min_ns": 125 * MS, "p50_ns": 125 * MS,
             "p99_ns": 125 * MS, "max_ns": 125 * MS, "estimated": false, "self_estimated": false,
             "total_estimated": false, "counters": {}, "estimated_counters": [], "blocked_ns": {},

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable};
-use object::{LittleEndian, ReadCache, ReadRef};
+use object::{CompressedData, CompressionFormat, LittleEndian, ReadCache, ReadRef};
 
 use super::ModuleError;
 use crate::arch;
@@ -195,6 +195,20 @@ impl<'a> Elf<'a> {
     pub fn section_data(&self, section: &Section) -> Option<&'a [u8]> {
         let (offset, bytes) = section.file_range(LE)?;
         self.read(offset, bytes)
+    }
+
+    /// `None` also for a section that is not compressed.
+    pub fn decompressed(&self, section: &Section) -> Option<Vec<u8>> {
+        let (header, offset, bytes) = section.compression(LE, self.reader).ok()??;
+        let format = match header.ch_type.get(LE) {
+            elf::ELFCOMPRESS_ZLIB => CompressionFormat::Zlib,
+            elf::ELFCOMPRESS_ZSTD => CompressionFormat::Zstandard,
+            _ => return None,
+        };
+        let uncompressed_size =
+            Some(header.ch_size.get(LE)).filter(|&it| it <= READ_LIMIT_BYTES)?;
+        let data = CompressedData { format, data: self.read(offset, bytes)?, uncompressed_size };
+        Some(data.decompress().ok()?.into_owned())
     }
 
     pub fn text_segments(&self) -> impl Iterator<Item = Range<u64>> {

@@ -1,7 +1,8 @@
 //! An executable or library: its functions, their names, and the plan that patches them.
 //!
-//! A [`Module`] owns all its data. The file is read, never mapped, so it may be rebuilt, truncated
-//! or deleted while a run goes on. Every address is one of the file, without the load bias.
+//! A [`Module`] owns all its data but the source lines. The file is read, never mapped, so it may be
+//! rebuilt, truncated or deleted while a run goes on. Every address is one of the file, without the
+//! load bias.
 
 mod analysis;
 mod cache;
@@ -9,8 +10,10 @@ pub(crate) mod elf;
 pub(crate) mod frames;
 pub(crate) mod functions;
 mod inferred;
+mod lines;
 mod managed;
 pub(crate) mod names;
+mod paged;
 mod regions;
 mod registry;
 pub(crate) mod symbols;
@@ -75,6 +78,7 @@ pub struct Module {
     dynamic_address: Option<u64>,
     unwind: UnwindSections,
     analysis: Analysis,
+    original: lines::Original,
 }
 
 impl Module {
@@ -152,7 +156,14 @@ impl Module {
             group: group.into(),
             offset: region.address,
             counted: region.counted != 0,
+            source: None,
         }
+    }
+
+    /// `None` if there is no debug data for it. It is as slow as [`Self::source_at`].
+    pub fn region_with_source(&self, index: RegionIndex) -> Option<profile::Region> {
+        let source = self.source_of_function(self.analysis.regions[index.0 as usize].address)?;
+        Some(profile::Region { source: Some(source), ..self.region(index) })
     }
 
     pub fn treatment(&self) -> Treatment {

@@ -15,11 +15,12 @@ use xxhash_rust::xxh3::Xxh3;
 use super::analysis::Analysis;
 use super::cache::Cache;
 use super::elf::Elf;
+use super::lines::Original;
 use super::{Module, ModuleError, frames, symbols};
 
 /// Tells one state of a file's content from another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Version {
+pub(super) struct Version {
     bytes: u64,
     modified: (i64, i64),
 }
@@ -85,7 +86,8 @@ impl Modules {
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let included = self.include.iter().any(|part| path.to_string_lossy().contains(part));
         let unwind = frames::unwind_sections(&elf);
-        let debug_file = symbols::find_debug_file(&elf, path);
+        let is_stripped = elf.section_of_type(object::elf::SHT_SYMTAB).is_none();
+        let debug_file = is_stripped.then(|| symbols::find_debug_file(&elf, path)).flatten();
 
         // A build-id survives stripping and editing, and a linker takes any that it is given.
         let debug_metadata = debug_file.as_ref().map(File::metadata).transpose()?;
@@ -113,6 +115,7 @@ impl Modules {
             dynamic_address,
             unwind,
             analysis,
+            original: Original::new(file.try_clone()?, version),
         }))
     }
 }

@@ -121,11 +121,8 @@ fn read_table<'a, 'e: 'a>(elf: &Elf<'e>, kind: u32, list: &mut Vec<Symbol<'a>>) 
     Some(())
 }
 
-/// The file that holds the symbols stripped from `elf`, looked for where gdb looks.
+/// The file that holds what was stripped from `elf`, looked for where gdb looks.
 pub fn find_debug_file(elf: &Elf, path: &Path) -> Option<File> {
-    if elf.section_of_type(elf::SHT_SYMTAB).is_some() {
-        return None;
-    }
     let build_id = elf.build_id();
     let link = debug_link(elf);
     let by_build_id = build_id.and_then(<[u8]>::split_first).map(|(first, rest)| {

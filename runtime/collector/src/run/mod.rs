@@ -338,6 +338,10 @@ impl Run {
         }
         let mut summary = std::mem::take(&mut ledger.next);
         ledger.aggregator.catalog.move_new_definitions(&mut summary);
+        if ledger.run.finished {
+            ledger.files.locator.wait_briefly();
+        }
+        ledger.files.locator.move_answers(&mut summary);
         // Waiting for a child that never comes is no part of the run.
         let end_ns = self.empty_since_ns.unwrap_or(ledger.now_ns).max(self.summarized_ns);
         summary.span = Span { start_ns: self.summarized_ns, end_ns };

@@ -1,6 +1,7 @@
 //! Modules built by real compilers, and the system's own.
 
 mod files;
+mod lines;
 mod naming;
 mod shapes;
 mod system;

@@ -1,0 +1,115 @@
+//! Source files and lines, from the DWARF data of a module or of its debug file.
+//!
+//! Nothing is read before the first question. An answer may take as long as one compilation unit
+//! takes to parse, so the thread that follows the program asks through [`crate::locator`].
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use addr2line::Context;
+use gimli::{AttributeValue, Dwarf, SectionId, UnitOffset, UnitRef};
+use object::ReadCache;
+use object::read::elf::SectionHeader;
+use vtop_shared::profile::Source;
+
+use super::elf::{Elf, LE};
+use super::paged::Paged;
+use super::registry::Version;
+use super::{Module, symbols};
+
+const LINE_TABLE: &str = ".debug_line";
+/// A definition may refer to an abstract one, and that to a declaration.
+const MAX_REFERENCES: usize = 4;
+
+/// The module's file, for what is read from it only on demand.
+pub struct Original {
+    file: Arc<File>,
+    version: Version,
+    context: OnceLock<Option<Mutex<Context<Paged>>>>,
+}
+
+impl Original {
+    pub(super) fn new(file: File, version: Version) -> Self {
+        Self { file: file.into(), version, context: OnceLock::new() }
+    }
+
+    /// What `read` returns, unless the file has been written to since it was loaded.
+    fn if_unchanged<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
+        read().filter(|_| self.file.metadata().is_ok_and(|now| Version::from(&now) == self.version))
+    }
+}
+
+impl Module {
+    /// The line that the instruction at `address` was compiled from. For the line of a call, give
+    /// its return address less one.
+    pub fn source_at(&self, address: u64) -> Option<Source> {
+        self.ask(|context| source(context.find_location(address).ok()??))
+    }
+
+    /// Where the function that starts at `address` is defined.
+    pub fn source_of_function(&self, address: u64) -> Option<Source> {
+        self.ask(|context| {
+            // Its first instruction may be that of a function that was inlined.
+            let mut frames = context.find_frames(address).skip_all_loads().ok()?;
+            let outermost = std::iter::from_fn(|| frames.next().ok()?).last()?;
+            let first = source(outermost.location?)?;
+            let unit = context.find_dwarf_and_unit(address).skip_all_loads();
+            let declared = || declared_line(unit?, outermost.dw_die_offset?);
+            Some(Source { line: declared().unwrap_or(first.line), ..first })
+        })
+    }
+
+    fn ask<T>(&self, question: impl FnOnce(&Context<Paged>) -> Option<T>) -> Option<T> {
+        let Original { file, context, .. } = &self.original;
+        let context = context.get_or_init(|| open(file, &self.path).map(Mutex::new)).as_ref()?;
+        let context = context.lock().unwrap_or_else(PoisonError::into_inner);
+        self.original.if_unchanged(|| question(&context))
+    }
+}
+
+fn source(location: addr2line::Location) -> Option<Source> {
+    Some(Source { file: location.file?.into(), line: location.line.unwrap_or(0) })
+}
+
+fn declared_line(unit: UnitRef<Paged>, mut offset: UnitOffset) -> Option<u32> {
+    for _ in 0..MAX_REFERENCES {
+        let entry = unit.entry(offset).ok()?;
+        let value = |name| entry.attr_value(name).ok()?;
+        if let Some(line) = value(gimli::DW_AT_decl_line) {
+            return line.udata_value()?.try_into().ok();
+        }
+        match value(gimli::DW_AT_abstract_origin).or_else(|| value(gimli::DW_AT_specification))? {
+            AttributeValue::UnitRef(next) => offset = next,
+            _ => break,
+        }
+    }
+    None
+}
+
+fn open(file: &Arc<File>, path: &Path) -> Option<Context<Paged>> {
+    let reader = ReadCache::new(&**file);
+    let elf = Elf::parse(&reader).ok()?;
+    if elf.section(LINE_TABLE).is_some() {
+        return read_units(file, &elf);
+    }
+    let file = Arc::new(symbols::find_debug_file(&elf, path)?);
+    read_units(&file, &Elf::parse_debug_file(&ReadCache::new(&*file)).ok()?)
+}
+
+fn read_units(file: &Arc<File>, elf: &Elf) -> Option<Context<Paged>> {
+    let file_bytes = file.metadata().ok()?.len();
+    let section = |id: SectionId| {
+        let is_needed =
+            !matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro);
+        let section = elf.section(id.name()).filter(|_| is_needed)?;
+        if let Some(bytes) = elf.decompressed(section) {
+            return Some(Paged::whole(bytes));
+        }
+        let (start, bytes) = section.file_range(LE)?;
+        (start.checked_add(bytes)? <= file_bytes)
+            .then(|| Paged::of(Arc::clone(file), start, bytes as usize))
+    };
+    let load = |id| Ok::<_, ()>(section(id).unwrap_or_else(|| Paged::whole(Vec::new())));
+    Context::from_dwarf(Dwarf::load(load).ok()?).ok()
+}
