@@ -15,8 +15,9 @@ pub struct Settings {
     #[arg(long, env = "VTOP_ALL", value_parser = BoolishValueParser::new())]
     pub all: bool,
 
-    /// Also measure locks, the heap and I/O, at a few percent more
-    #[arg(long, env = "VTOP_RESOURCES", value_parser = BoolishValueParser::new())]
+    /// Measure locks, the heap and I/O; off saves a few percent
+    #[arg(long, env = "VTOP_RESOURCES", value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "on", default_missing_value = "on")]
     pub resources: bool,
 
     /// Start with tracing off

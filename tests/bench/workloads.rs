@@ -41,7 +41,7 @@ impl Workload {
     pub fn slowdown(self, bench: &Bench) {
         let binary = self.build(&[]);
         let (uftrace, uftrace_binary) = bench.uftrace(|flags| self.build(flags), &["2"]);
-        let plain = [Way::Untraced, Way::Default, Way::Paused, Way::Resources, Way::All]
+        let plain = [Way::Untraced, Way::Default, Way::Paused, Way::CallsOnly, Way::All]
             .map(|way| (way, &binary));
 
         let ways = [&plain[..], &[(uftrace, &uftrace_binary)]].concat();
@@ -50,8 +50,12 @@ impl Workload {
         let (all, against) = (&slow[1], &slow[2]);
         let ratios =
             against.runs.iter().zip(&all.runs).map(|(theirs, ours)| theirs.wall_s / ours.wall_s);
-        at_most(&format!("{self:?}: times untraced, vtop"), short[1].slowdown.median, 1.2);
-        at_most(&format!("{self:?}: times untraced, --resources"), short[3].slowdown.median, 1.25);
+        at_most(&format!("{self:?}: times untraced, vtop"), short[1].slowdown.median, 1.25);
+        at_most(
+            &format!("{self:?}: times untraced, --resources=off"),
+            short[3].slowdown.median,
+            1.2,
+        );
         let advantage = ratios.collect::<Figure>().median;
         at_least(&format!("{self:?}: times less slowdown than uftrace, --all"), advantage, 2.5);
         at_most(
@@ -65,7 +69,7 @@ impl Workload {
         at_most(
             &format!("{self:?}, five times as long: times untraced, vtop"),
             long[1].slowdown.median,
-            1.2,
+            1.25,
         );
         let trace_mib = long[1].trace_bytes() / f64::from(1 << 20);
         at_most(&format!("{self:?}: MiB of trace, vtop"), trace_mib, DEFAULT_BUDGET_MIB);
@@ -102,7 +106,7 @@ fn compare(bench: &Bench, ways: &[(Way, &String)], units: u64, rounds: usize) ->
             match way {
                 Way::Untraced | Way::Heaptrack => {}
                 Way::UftracePatching | Way::UftraceRebuilt => outcome.calls = bench.uftrace_calls(),
-                Way::Default | Way::Paused | Way::Resources | Way::All => {
+                Way::Default | Way::Paused | Way::CallsOnly | Way::All => {
                     let report = bench.report();
                     outcome.calls = report.all_calls();
                     outcome.lost_events += report.lost_events;

@@ -13,7 +13,7 @@ pub fn cost_per_pair(bench: &Bench) {
     let wall_ns = |way, shape, pairs| slope(bench, way, &binary, shape, bench.size(pairs)).wall_ns;
     let round = |_| {
         let alone = SHAPES.map(|(shape, _)| wall_ns(Way::Untraced, shape, 20_000_000));
-        let traced = SHAPES.map(|(shape, _)| wall_ns(Way::Resources, shape, 20_000_000));
+        let traced = SHAPES.map(|(shape, _)| wall_ns(Way::Default, shape, 20_000_000));
         (alone, traced, wall_ns(Way::Heaptrack, "malloc", 10_000_000) - alone[0])
     };
     let rounds: Vec<_> = (0..bench.rounds).map(round).collect();

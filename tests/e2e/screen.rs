@@ -349,7 +349,7 @@ fn a_trace_replays_in_the_same_views() {
 fn locks_files_and_the_heap_are_on_the_screen() {
     let sandbox = Sandbox::new();
     let program = compile("gcc -O2 -pthread -fexceptions locks.c");
-    sandbox.record(&["--resources"], "trace", &[&program, "waits"]).run();
+    sandbox.record(&[], "trace", &[&program, "waits"]).run();
     sandbox.wait_for_collectors();
     let mut terminal = Terminal::run(&sandbox, "$VTOP view trace", &[]);
     terminal.see(&["REPLAY"]).press("4").see(&["mutex", "lock_mutex for unlock_mutex"]);

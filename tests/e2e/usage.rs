@@ -29,16 +29,18 @@ fn assert_near(estimate: u64, real: u64) {
     assert!(estimate.abs_diff(real) <= real / 8, "{estimate} is far from {real}");
 }
 
-fn case<'a>(program: &[&'a str]) -> Case<'a> {
-    Case::new(program).options(&["--resources"])
-}
-
 #[test]
 fn what_is_not_measured_is_not_reported() {
     let sandbox = Sandbox::new();
-    sandbox.record(&[], "trace", &[&locks_program(), "waits"]).succeed();
-    assert!(sandbox.report("trace").json.get("heap").is_none());
-    let finished = sandbox.vtop(&["report", "trace", "--by", "heap"]).run();
+    for (trace, options, variable, is_measured) in [
+        ("off", &["--resources=off"][..], "1", false),
+        ("variable", &[], "0", false),
+        ("on", &["--resources"], "0", true),
+    ] {
+        sandbox.record(options, trace, &["true"]).env("VTOP_RESOURCES", variable).succeed();
+        assert_eq!(sandbox.report(trace).json.get("heap").is_some(), is_measured, "{trace}");
+    }
+    let finished = sandbox.vtop(&["report", "off", "--by", "heap"]).run();
     assert!(finished.status == 1 && finished.stderr.contains("--resources"), "{finished}");
 }
 
@@ -49,7 +51,7 @@ fn locks_program() -> String {
 #[test]
 fn each_wait_names_its_lock_its_waiter_and_its_holder() {
     let sandbox = Sandbox::new();
-    for run in case(&[&locks_program(), "waits"]).check_in(&sandbox) {
+    for run in Case::new(&[&locks_program(), "waits"]).check_in(&sandbox) {
         let locks = &run.report.json["locks"];
         assert!(items(locks).map(|lock| number(&lock["wait_ns"])).is_sorted_by(|a, b| a >= b));
         assert_eq!(items(locks).count(), 5, "{locks:#}");
@@ -78,13 +80,13 @@ fn each_wait_names_its_lock_its_waiter_and_its_holder() {
 #[test]
 fn locks_behave_as_they_do_alone() {
     for scenario in ["cancelled", "kinds", "contended"] {
-        case(&[&locks_program(), scenario]).check();
+        Case::new(&[&locks_program(), scenario]).check();
     }
 }
 
 fn heap_reports(allocator: &str, scenario: &str, rounds: u64) -> [Report; 2] {
     let (program, rounds) = (compile("g++ -O2 -pthread heap.cpp"), rounds.to_string());
-    let case = case(&[&program, scenario, &rounds]).env("LD_PRELOAD", allocator);
+    let case = Case::new(&[&program, scenario, &rounds]).env("LD_PRELOAD", allocator);
     case.check().map(|run| run.report)
 }
 
@@ -141,10 +143,10 @@ fn a_failed_allocation_is_not_counted() {
 
 #[test]
 fn an_allocator_in_the_executable_is_wrapped_unless_its_callers_know_its_registers() {
-    for run in case(&[&compile("gcc -O2 -fno-builtin own_allocator.c")]).check() {
+    for run in Case::new(&[&compile("gcc -O2 -fno-builtin own_allocator.c")]).check() {
         assert_eq!(run.report.json["heap"]["allocations"], 0);
     }
-    for run in case(&[&compile("gcc -O2 -fno-builtin -DCHECKED own_allocator.c")]).check() {
+    for run in Case::new(&[&compile("gcc -O2 -fno-builtin -DCHECKED own_allocator.c")]).check() {
         let heap = &run.report.json["heap"];
         assert_eq!(heap["allocations"], run.report.calls("malloc"));
         assert_near(sum(&heap["regions"], "churn", "bytes"), 1_000_000);
@@ -155,7 +157,7 @@ fn an_allocator_in_the_executable_is_wrapped_unless_its_callers_know_its_registe
 #[test]
 fn io_goes_to_the_file_that_a_descriptor_stands_for() {
     let sandbox = Sandbox::new();
-    for run in case(&[&compile("gcc -O2 files.c")]).check_in(&sandbox) {
+    for run in Case::new(&[&compile("gcc -O2 files.c")]).check_in(&sandbox) {
         let files = &run.report.json["files"];
         let figures = |name| {
             ["reads", "read_bytes", "writes", "written_bytes", "syncs"]
@@ -178,7 +180,7 @@ fn io_goes_to_the_file_that_a_descriptor_stands_for() {
 #[test]
 fn io_is_not_counted_during_a_pause_or_before_a_reset() {
     let writes = |report: Report| sum(&report.json["files"], "", "writes");
-    let mut steps = Stepped::record(&["--resources"]);
+    let mut steps = Stepped::record(&[]);
     steps.step("work 1");
     assert!(writes(steps.snapshot()) > 0);
     steps.ctl("pause");

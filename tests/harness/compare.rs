@@ -105,14 +105,11 @@ impl<'a> Case<'a> {
         let alone = run(&[]);
         assert_eq!(alone.status, self.status, "the program fails even without vtop: {alone}");
         Mode::BOTH.map(|mode| {
-            // So that the wrappers meet every case too.
-            let is_settled = mode == Mode::Default || self.options.contains(&"--resources");
-            let output = &["--resources", "-o", mode.trace(), "--"][usize::from(is_settled)..];
             let finished = run(&[
                 &[self.vtop.unwrap_or(VTOP), "record"],
                 mode.options(),
                 &self.options,
-                output,
+                &["-o", mode.trace(), "--"],
             ]
             .concat());
             finished.assert_same_as(&alone);

@@ -19,7 +19,7 @@ pub struct Run {
     pub trace_directory: Option<String>,
     /// `--all`.
     pub times_every_call: bool,
-    /// `--resources`.
+    /// Unless `--resources=off`.
     pub measures_resources: bool,
     pub basis: TimeBasis,
     pub paused: bool,

@@ -73,7 +73,7 @@ impl Sort {
 pub fn sheet(profile: &Profile, rows: &[Row], by: By, sort: Option<Sort>) -> anyhow::Result<Sheet> {
     let view = View::new(profile);
     let is_missing = matches!(by, By::Lock | By::Heap | By::File) && !usage::is_measured(profile);
-    ensure!(!is_missing, "--by {} needs a run that was recorded with --resources", name_of(by));
+    ensure!(!is_missing, "--by {} needs a run that was recorded with --resources=on", name_of(by));
     let mut sheet = match by {
         By::Region => Sheet::new(&blank_row(), rows, |row| view.region(row)),
         By::Thread => Sheet::new(&Thread::default(), profile.threads.values(), thread),
