@@ -12,6 +12,11 @@ impl RegionId {
     pub fn of_function(module: &[u8], offset: u64) -> Self {
         Self(xxh3_64_with_seed(module, offset))
     }
+
+    /// For a region that is no function, and so is the same wherever it has this name and group.
+    pub fn of_name(name: &str, group: &str) -> Self {
+        Self(xxh3_64_with_seed(name.as_bytes(), xxh3_64_with_seed(group.as_bytes(), 0)))
+    }
 }
 
 /// A chain of regions from the start of a thread: one node of the call tree.

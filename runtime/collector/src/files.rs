@@ -15,7 +15,7 @@ use vtop_shared::settings::Settings;
 
 use crate::arch::Unwinder;
 use crate::locator::Locator;
-use crate::module::{self, Module, ModuleError, Modules, Treatment};
+use crate::module::{self, Module, ModuleError, Modules};
 
 const MAX_UNUSED_FILES: usize = 32;
 const MAX_UNUSED_PLAN_BYTES: usize = 8 << 20;
@@ -40,7 +40,7 @@ impl ProgramFile {
     pub fn region(&self, catalog: &mut Catalog, index: module::RegionIndex) -> RegionIndex {
         let id = self.module.region_id(index);
         catalog.region(id, || {
-            let is_runtime = self.module.treatment() == Treatment::Runtime;
+            let is_runtime = self.module.is_runtime(index);
             // Unpacking libc's debug data would take longer than many a run.
             if !is_runtime {
                 let module = Arc::clone(&self.module);

@@ -63,6 +63,9 @@ pub fn fault(program: &str, fault: Fault) -> Notice {
         Fault::HeapSamplesFull => format!(
             "The live bytes by region of {program} are too low: there was no room for all samples."
         ),
+        Fault::NamesFull => format!(
+            "Some named regions, kernels or counters of {program} are left out: it has too many names."
+        ),
         Fault::ClockForbidden => {
             format!("Calls in {program} are counted but not timed: it has turned off the clock.")
         }

@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use vtop_abi::event::Kind;
 use vtop_abi::hook::Hook;
+use vtop_abi::note::{Note, Topic};
 
 use crate::arch::{self, Arguments, observer, system};
 use crate::link::Link;
@@ -113,7 +114,7 @@ fn observe_system_call(call: &Arguments) -> Option<u64> {
 
 fn cloning(flags: usize) {
     if flags & CLONE_VM == 0 {
-        let recorded = probe::record(Kind::Fork, 0);
+        let recorded = probe::record_with(|now| Note::new(Topic::Fork, 0).at(now));
         arch::thread_local().fork_ticks.set(recorded.map_or(0, |(_, _, ticks)| ticks));
         heap::before_fork();
         thread::park();

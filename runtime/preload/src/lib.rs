@@ -19,10 +19,18 @@ mod descriptors;
 mod environment;
 mod exec;
 mod hooks;
+#[expect(dead_code, reason = "no source calls it yet")]
+mod libraries;
 mod link;
 mod loader;
 mod memory;
 mod modules;
+#[expect(dead_code, reason = "no source calls it yet")]
+mod named;
+#[expect(dead_code, reason = "no source calls it yet")]
+mod names;
+#[expect(dead_code, reason = "no source calls it yet")]
+mod notes;
 mod pacing;
 mod patch;
 mod probe;

@@ -11,7 +11,7 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::mm::ProtFlags;
 use vtop_abi::message::{PlanReply, kind};
 use vtop_abi::plan::{Plan, Range};
-use vtop_abi::segment::{CALIBRATION_SLOT, Control, Fault, MAX_MODULES, ModuleEntry, Refusal};
+use vtop_abi::segment::{Control, FIRST_FUNCTION_SLOT, Fault, MAX_MODULES, ModuleEntry, Refusal};
 
 use crate::link::Link;
 use crate::loader::{self, LinkMap};
@@ -45,7 +45,7 @@ impl Module {
 // SAFETY: every field is an atomic integer.
 static MODULES: [Module; MAX_MODULES] = unsafe { core::mem::zeroed() };
 static USED: AtomicUsize = AtomicUsize::new(0);
-static NEXT_SLOT: AtomicU32 = AtomicU32::new(CALIBRATION_SLOT + 1);
+static NEXT_SLOT: AtomicU32 = AtomicU32::new(FIRST_FUNCTION_SLOT);
 /// The id of a module that has no plan.
 const UNPLANNED: u32 = u32::MAX;
 

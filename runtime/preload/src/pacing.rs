@@ -119,11 +119,16 @@ pub fn leave(area: Area, position: u64, now: u64) {
     let pacing = &area.header().pacing;
     pacing.innermost.store(position + 1, Relaxed);
     let call = &pacing.open[position as usize % pacing.open.len()];
-    if call.position.load(Relaxed) == position as u32
-        && now.wrapping_sub(call.entered.load(Relaxed)) >= SLOW_CALL
-    {
-        let account = &area.slot(call.slot.load(Relaxed)).paid_until;
-        let refund = pacing.price.load(Relaxed).wrapping_mul(2);
+    if call.position.load(Relaxed) == position as u32 {
+        refund_if_slow(area, call.slot.load(Relaxed), now.wrapping_sub(call.entered.load(Relaxed)));
+    }
+}
+
+#[inline]
+pub fn refund_if_slow(area: Area, slot: u32, ticks: u64) {
+    if ticks >= SLOW_CALL {
+        let account = &area.slot(slot).paid_until;
+        let refund = area.header().pacing.price.load(Relaxed).wrapping_mul(2);
         account.store(account.load(Relaxed).wrapping_sub(refund), Relaxed);
     }
 }

@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use rustix::thread::{Timespec, nanosleep};
 use vtop_abi::event::{Event, Kind, WAITS};
 use vtop_abi::plan::COUNT_ONLY;
-use vtop_abi::segment::{Control, SLOTS_PER_PAGE, mode, slot_at, timing};
+use vtop_abi::segment::{Control, SLOTS_PER_PAGE, mode, slot_at, slot_offset, timing};
 use vtop_abi::slot::Slot;
 
 use crate::thread::{self, Area};
@@ -110,14 +110,52 @@ pub fn time_wait(slot_offset: u32, return_slot: &AtomicU64) -> Option<()> {
 /// Writes an event that ends something, and so is recorded even while tracing is off.
 #[inline(always)]
 pub fn record(kind: Kind, stack_pointer: u64) -> Option<(&'static Control, Area, u64)> {
+    record_with(|now| Event::new(kind, now, stack_pointer, 0, 0))
+}
+
+#[inline(always)]
+pub fn record_with(event: impl FnOnce(u64) -> Event) -> Option<(&'static Control, Area, u64)> {
     let now = clock::now()?;
-    let (control, area) = own_area().or_else(claim_area)?;
+    let (control, area) = area()?;
     if area.room() > RESERVE || wait_for_room(control, area) {
-        area.write(Event::new(kind, now, stack_pointer, 0, 0));
+        area.write(event(now));
     } else {
         area.header().lost_events.fetch_add(1, Relaxed);
     }
     Some((control, area, now))
+}
+
+/// Whether a note of so many words can be written. If not, it is counted as lost.
+#[inline]
+pub fn has_room(control: &Control, area: Area, words: u64) -> bool {
+    let has_room = area.room() > ADAPTIVE_RESERVE / 2 + words || wait_for_room(control, area);
+    if !has_room {
+        area.header().lost_events.fetch_add(1, Relaxed);
+    }
+    has_room
+}
+
+/// The timed path of a named region, whose counter has run out. Returns the time and the level if
+/// this instance is to be timed.
+#[inline]
+pub fn pick(area: Area, index: u32, can_be_timed: bool) -> Option<(u64, u8)> {
+    let (control, slot) = (process::control()?, area.slot(index));
+    if slot.needs_attention() {
+        attend(area, index);
+    }
+    let flags = if can_be_timed { 0 } else { COUNT_ONLY };
+    let picked = match choose(control, area, slot_offset(index) as u32 | flags) {
+        Choice::Paused => return None,
+        Choice::Muted => pass_untimed(slot).and(None),
+        Choice::Full => has_room(control, area, 1).then(clock::now).flatten().zip(Some(0)),
+        Choice::Adaptive => clock::now()
+            .map(|now| (now, pacing::charge(&area.header().pacing, slot, now)))
+            .filter(|_| area.room() > ADAPTIVE_RESERVE),
+    };
+    if picked.is_none() {
+        slot.mark_skipped();
+    }
+    picked
 }
 
 /// Marks the time for which it lives as vtop's own.
@@ -145,6 +183,12 @@ impl Drop for Stall {
     fn drop(&mut self) {
         self.mark(Kind::StallEnd);
     }
+}
+
+/// This thread's area, which is claimed if it has none yet.
+#[inline(always)]
+pub fn area() -> Option<(&'static Control, Area)> {
+    own_area().or_else(claim_area)
 }
 
 #[inline(always)]
@@ -207,24 +251,41 @@ fn time_as_told(
     return_slot: &AtomicU64,
 ) -> Option<u64> {
     let index = slot_at(slot_offset);
-    let slot = area.slot(index);
+    match choose(control, area, slot_offset) {
+        Choice::Paused => Some(NO_THUNK),
+        Choice::Muted => pass_untimed(area.slot(index)),
+        Choice::Full => time_in_full(control, area, index, return_slot),
+        Choice::Adaptive => time_adaptively(area, index, return_slot),
+    }
+}
+
+enum Choice {
+    Paused,
+    Muted,
+    Full,
+    Adaptive,
+}
+
+#[inline(always)]
+fn choose(control: &Control, area: Area, slot_offset: u32) -> Choice {
+    let index = slot_at(slot_offset);
     let mode = control.mode.0.load(Relaxed);
     if mode & mode::PAUSED != 0 {
-        slot.grant(u16::MAX);
+        area.slot(index).grant(u16::MAX);
         // The collector forces the counters after it has ended a pause. Either it sees this grant,
         // or this sees the pause gone.
         if control.mode.0.load(SeqCst) & mode::PAUSED == 0 {
-            slot.grant(0);
+            area.slot(index).grant(0);
         }
-        return Some(NO_THUNK);
+        return Choice::Paused;
     }
     let told = told(control, mode, index);
     if is_muted(slot_offset, told) {
-        pass_untimed(slot)
+        Choice::Muted
     } else if mode & mode::TIME_ALL != 0 || told == Some(timing::FULL) {
-        time_in_full(control, area, index, return_slot)
+        Choice::Full
     } else {
-        time_adaptively(area, index, return_slot)
+        Choice::Adaptive
     }
 }
 

@@ -15,7 +15,9 @@ use vtop_abi::segment::{CONTROL_BYTES, Control, Fault, Geometry, life, mode};
 
 use crate::link::Link;
 use crate::memory::{self, Mapping, READ_WRITE, SetAtStart};
-use crate::{arch, calibration, clock, descriptors, modules, sandbox, sites, thread, wrappers};
+use crate::{
+    arch, calibration, clock, descriptors, modules, names, sandbox, sites, thread, wrappers,
+};
 
 /// The kernel zeroes this page in a child, however it was forked.
 #[repr(C, align(4096))]
@@ -146,6 +148,10 @@ pub fn settle() {
     let joined = is_following().then(|| descriptors::with_two_spare(ask_as_child)?).flatten();
     if joined.is_none() {
         report(Fault::ChildUntraced);
+    }
+    if let Some((parent, (_, segment))) = nearest_control().zip(joined.as_ref()) {
+        // SAFETY: as in `adopt`.
+        names::inherit(&parent.names, unsafe { &(*segment.address.cast::<Control>()).names });
     }
     let parent = LAST_CONTROL.swap(ptr::null_mut(), Relaxed);
     if !parent.is_null() && !sandbox::is_closed() {

@@ -21,7 +21,7 @@ use vtop_abi::usage::{MAX_TALLIES, Tally, ThreadHeap};
 use crate::arch::{self, system};
 use crate::memory::{self, Mapping};
 use crate::process::{self, GEOMETRY};
-use crate::{clock, pacing, sandbox};
+use crate::{clock, named, pacing, sandbox};
 
 #[repr(C)]
 pub struct ThreadLocal {
@@ -156,7 +156,9 @@ pub fn discard_count(slot: u32) {
 extern "C" fn claim_or_give_up() {
     let local = arch::thread_local();
     let _blocked = SignalsBlocked::new();
+    let mut regions = None;
     if !process::is_settled() {
+        regions = local.own.get().map(named::Inherited::from);
         process::settle();
         local.own.set(None);
     } else if local.own.get().is_some() || !process::owns_memory() {
@@ -166,6 +168,9 @@ extern "C" fn claim_or_give_up() {
     let claimed = process::control().filter(|_| !sandbox::is_closed()).and_then(claim_free_area);
     if claimed.is_none() {
         process::report(Fault::ThreadUncounted);
+    }
+    if let Some((regions, area)) = regions.as_ref().zip(claimed) {
+        regions.reopen(area);
     }
     local.own.set(claimed);
     local.counting_in.store(claimed.map_or(sink(), |area| area.0.as_ptr()), Relaxed);
@@ -239,6 +244,25 @@ pub fn forget_areas() {
             mapped if mapped.is_null() => {}
             mapped => drop(Mapping { address: mapped.cast(), bytes }),
         }
+    }
+}
+
+/// This thread's calls go uncounted while it lives.
+pub struct Uncounted(Option<Area>, *mut u8);
+
+impl Uncounted {
+    pub fn begin() -> Self {
+        let local = arch::thread_local();
+        let counting_in = local.counting_in.swap(sink(), Relaxed);
+        Self(local.own.take(), counting_in)
+    }
+}
+
+impl Drop for Uncounted {
+    fn drop(&mut self) {
+        let local = arch::thread_local();
+        local.own.set(self.0);
+        local.counting_in.store(self.1, Relaxed);
     }
 }
 

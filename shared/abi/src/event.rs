@@ -33,8 +33,8 @@ pub enum Kind {
     /// The thread starts to wait or work for vtop: that time is not the program's.
     StallBegin,
     StallEnd,
-    /// A child is about to inherit the open calls. It names them by this event's ticks.
-    Fork,
+    /// See [`crate::note`].
+    Note,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +71,7 @@ impl Event {
             4 => Kind::Jump,
             5 => Kind::StallBegin,
             6 => Kind::StallEnd,
-            _ => Kind::Fork,
+            _ => Kind::Note,
         }
     }
 

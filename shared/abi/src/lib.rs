@@ -9,6 +9,8 @@ pub mod environment;
 pub mod event;
 pub mod hook;
 pub mod message;
+pub mod names;
+pub mod note;
 pub mod plan;
 pub mod program;
 pub mod segment;

@@ -61,7 +61,7 @@ pub struct Request {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Birth {
-    /// The ticks of the parent's [`crate::event::Kind::Fork`].
+    /// The ticks of the parent's [`crate::note::Topic::Fork`].
     pub fork_ticks: u64,
     pub parent_image: u64,
     pub geometry: Geometry,

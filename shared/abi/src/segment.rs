@@ -14,6 +14,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::MAP_ALIGN;
 use crate::event::{Cell, SITE_BITS};
+use crate::names::{MAX_NAMES, NameTable};
 use crate::slot::SLOT_BYTES;
 use crate::usage::{FileTable, MAX_TALLIES, ProcessHeap, Tally, TallyIndex, ThreadHeap};
 
@@ -25,6 +26,8 @@ const SLOT_BITS: u32 = 20;
 
 /// Slot 0 belongs to the empty function that the probe is calibrated on.
 pub const CALIBRATION_SLOT: u32 = 0;
+/// The slots before it count the regions that have a name of that number.
+pub const FIRST_FUNCTION_SLOT: u32 = MAX_NAMES as u32;
 pub const AREA_HEADER_BYTES: usize = 4096;
 pub const SLOTS_PER_PAGE: usize = 4096 / SLOT_BYTES;
 pub const CONTROL_BYTES: usize = size_of::<Control>().next_multiple_of(MAP_ALIGN);
@@ -78,10 +81,11 @@ pub enum Fault {
     Sandboxed,
     ClockForbidden,
     HeapSamplesFull,
+    NamesFull,
 }
 
 impl Fault {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::ThreadUncounted,
         Self::ChildUntraced,
         Self::ModuleUnplanned,
@@ -89,6 +93,7 @@ impl Fault {
         Self::Sandboxed,
         Self::ClockForbidden,
         Self::HeapSamplesFull,
+        Self::NamesFull,
     ];
 
     pub const fn bit(self) -> u32 {
@@ -147,6 +152,7 @@ pub struct Control {
     pub sites: [Site; MAX_SITES],
     pub timing: [AtomicU8; MAX_SLOTS],
     pub files: FileTable,
+    pub names: NameTable,
 }
 
 /// A loaded file. One that is loaded again gets its old entry, and so its old slots.
@@ -207,6 +213,7 @@ pub struct AreaHeader {
     pub heap: ThreadHeap,
     pub pacing: Pacing,
     pub tallies: TallyIndex,
+    pub regions: OpenRegions,
     /// The rest is rarely written.
     pub tid: OwnLine<AtomicU32>,
     pub claimed_ticks: AtomicU64,
@@ -234,6 +241,18 @@ pub struct OpenCall {
     pub entered: AtomicU64,
     pub position: AtomicU32,
     pub slot: AtomicU32,
+}
+
+/// The named regions that a thread is in, outermost first. The collector does not look at it.
+#[repr(C)]
+pub struct OpenRegions {
+    /// It goes on counting where there are no more entries.
+    pub depth: AtomicU32,
+    pub entries: [AtomicU64; Self::ENTRIES],
+}
+
+impl OpenRegions {
+    pub const ENTRIES: usize = 128;
 }
 
 /// The sizes of an image's areas.

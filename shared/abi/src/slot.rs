@@ -131,6 +131,12 @@ impl Slot {
         self.flags.store(self.flags.load(Relaxed) | GRANTED, Relaxed);
     }
 
+    /// What a stub decrements.
+    #[inline]
+    pub fn countdown(&self) -> &AtomicU32 {
+        &self.countdown
+    }
+
     /// Counts one call as a stub does, for a thread that had no table when its stub ran.
     pub fn count_call(&self) {
         self.countdown.fetch_sub(1, Relaxed);

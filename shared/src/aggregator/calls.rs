@@ -16,7 +16,6 @@ use crate::profile::{CallerStats, TimeBasis};
 
 /// A call this long is no sample of the short ones that its function was thinned for.
 const OUTLIER_NS: u64 = 100_000;
-const MAX_LEVEL: u8 = 15;
 
 /// A function and the place that it was called from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +60,7 @@ impl ThreadAggregator {
             self.find_caller(shared, at_ns, position, Call { site, ..call })
         });
         let Some(step) = step.filter(|_| self.frames.depth() < MAX_DEPTH) else { return };
-        let weight = 1 << level.min(MAX_LEVEL);
+        let weight = Frame::weight_at(level);
         if level > 0 {
             self.steps[self.frames.top().step].sums.hides_calls = true;
         }
@@ -117,8 +116,11 @@ impl ThreadAggregator {
             let gap = std::mem::replace(&mut above, frame.position).checked_sub(frame.position);
             gap.is_some_and(|gap| gap < SAME_STACK_WORDS)
         });
-        self.suspend_to(shared, at_ns, depth + on_this_stack.count());
-        self.finish_to(shared, at_ns, depth);
+        let end = depth + on_this_stack.filter(|frame| !frame.is_named).count();
+        self.without_named(shared, at_ns, depth, |this, shared| {
+            this.suspend_to(shared, at_ns, end);
+            this.finish_to(shared, at_ns, depth);
+        });
     }
 
     pub fn open_calls(&self) -> OpenCalls {
@@ -129,15 +131,19 @@ impl ThreadAggregator {
     pub fn inherit(&mut self, shared: &mut Aggregator, at_ns: u64, calls: &OpenCalls) {
         let at_ns = self.note_event(at_ns);
         for &(position, call) in &calls.0 {
-            let call = SuspendedCall { position, call, weight: 0, elapsed_ns: 0, outer: None };
-            self.reopen(shared, at_ns, &call);
+            if shared.catalog.is_named(call.region) {
+                self.push_named(shared, at_ns, call, 0, 0);
+            } else {
+                let call = SuspendedCall { position, call, weight: 0, elapsed_ns: 0, outer: None };
+                self.reopen(shared, at_ns, &call);
+            }
         }
     }
 
     /// Ends all calls but the outermost `depth`.
     pub(super) fn finish_to(&mut self, shared: &mut Aggregator, at_ns: u64, depth: usize) {
         while self.frames.depth() > depth {
-            self.finish(shared, at_ns);
+            self.finish_top(shared, at_ns);
         }
     }
 
@@ -153,13 +159,13 @@ impl ThreadAggregator {
 
     /// A signal handler can put events slightly out of order.
     #[inline]
-    fn note_event(&mut self, at_ns: u64) -> u64 {
+    pub(super) fn note_event(&mut self, at_ns: u64) -> u64 {
         self.last_event_ns = self.last_event_ns.max(at_ns);
         self.last_event_ns
     }
 
     #[inline]
-    fn push(
+    pub(super) fn push(
         &mut self,
         at_ns: u64,
         position: Position,
@@ -172,12 +178,19 @@ impl ThreadAggregator {
         self.detail.enter(at_ns, lane.id, &mut lane.local_index, weight > 1);
         let outermost = lane.open_calls == 0;
         lane.open_calls += 1;
+        let is_named = lane.is_named;
+        // The insides of a runtime are part of the wait, and the program's own code is not.
+        let spins = lane.spins.or(self.clock.spinning.filter(|_| lane.is_runtime));
+        self.named.open += u32::from(is_named);
+        self.set_spinning(at_ns, spins);
         let now = self.clock.program_time(at_ns);
         self.frames.push(Frame {
             position,
             step,
             weight,
             outermost,
+            is_named,
+            spins,
             entered_ns: at_ns,
             began: now.wrapping_sub(elapsed_ns),
             charged_until: now,
@@ -186,8 +199,10 @@ impl ThreadAggregator {
 
     /// Returns the frame, its lane and its duration.
     #[inline]
-    fn pop(&mut self, at_ns: u64) -> Option<(Frame, usize, i64)> {
+    pub(super) fn pop(&mut self, at_ns: u64) -> Option<(Frame, usize, i64)> {
+        self.set_spinning(at_ns, self.frames.below_top()?.spins);
         let frame = self.frames.pop()?;
+        self.named.open -= u32::from(frame.is_named);
         let now = self.clock.program_time(at_ns);
         charge(&mut self.steps, &frame, Some(self.frames.top().step), now);
         let lane = self.steps[frame.step].lane as usize;
@@ -196,8 +211,25 @@ impl ThreadAggregator {
         Some((frame, lane, now.wrapping_sub(frame.began)))
     }
 
+    /// Ends the innermost call that is no named region.
     #[inline]
     fn finish(&mut self, shared: &mut Aggregator, at_ns: u64) {
+        if self.frames.top().is_named {
+            self.finish_under_named(shared, at_ns);
+        } else {
+            self.finish_top(shared, at_ns);
+        }
+    }
+
+    #[cold]
+    fn finish_under_named(&mut self, shared: &mut Aggregator, at_ns: u64) {
+        if let Some(depth) = self.frames.iter().rposition(|frame| !frame.is_named) {
+            self.without_named(shared, at_ns, depth, |this, shared| this.finish_top(shared, at_ns));
+        }
+    }
+
+    #[inline]
+    pub(super) fn finish_top(&mut self, shared: &mut Aggregator, at_ns: u64) {
         let Some((frame, lane, duration_ns)) = self.pop(at_ns) else { return };
         let shown_ns = duration_ns.max(0).unsigned_abs();
         let calls = if shown_ns < OUTLIER_NS { frame.weight.max(1).into() } else { 1 };
@@ -206,7 +238,9 @@ impl ThreadAggregator {
         }
         let returned = CallerStats { calls: 0, total_ns: shown_ns * calls };
         self.steps[frame.step].sums.scaled.add(&returned);
-        if calls > 1 && shared.basis == TimeBasis::ScaledCalls {
+        if frame.is_named {
+            self.count_named(&frame, shown_ns * (calls - 1));
+        } else if calls > 1 && shared.basis == TimeBasis::ScaledCalls {
             self.scale_up(&shared.catalog, frame.step, shown_ns * (calls - 1));
         }
     }
@@ -249,18 +283,24 @@ impl ThreadAggregator {
 
     /// Suspends all calls but the outermost `depth`.
     fn suspend_to(&mut self, shared: &mut Aggregator, at_ns: u64, depth: usize) {
-        while self.frames.depth() > depth
-            && let Some((Frame { position, step, weight, .. }, _, elapsed_ns)) = self.pop(at_ns)
-        {
-            let (call, top) = (self.steps[step].call, self.frames.top());
-            // Coroutines that switch to each other directly look nested, but must go on one by one.
-            let is_caller = call.caller == Some(self.steps[top.step].call.region);
-            let reach = if is_caller { SAME_STACK_WORDS } else { NEAR_WORDS };
-            let outer = (self.frames.depth() > depth && top.is_above(position, reach))
-                .then_some(top.position);
-            let call = SuspendedCall { position, call, weight, elapsed_ns, outer };
-            shared.suspended.insert(self.key.image, call);
-        }
+        self.without_named(shared, at_ns, depth, |this, shared| {
+            while this.frames.depth() > depth
+                && let Some((frame, _, elapsed_ns)) = this.pop(at_ns)
+            {
+                let (call, top) = (this.suspended(&frame, elapsed_ns), this.frames.top());
+                // Coroutines that switch to each other directly look nested, but must go on one by one.
+                let is_caller = call.call.caller == Some(this.steps[top.step].call.region);
+                let reach = if is_caller { SAME_STACK_WORDS } else { NEAR_WORDS };
+                let outer = (this.frames.depth() > depth && top.is_above(frame.position, reach))
+                    .then_some(top.position);
+                shared.suspended.insert(this.key.image, SuspendedCall { outer, ..call });
+            }
+        });
+    }
+
+    pub(super) fn suspended(&self, frame: &Frame, elapsed_ns: i64) -> SuspendedCall {
+        let Frame { position, step, weight, .. } = *frame;
+        SuspendedCall { position, call: self.steps[step].call, weight, elapsed_ns, outer: None }
     }
 
     fn resume(&mut self, shared: &mut Aggregator, at_ns: u64, position: Position) {
@@ -272,7 +312,7 @@ impl ThreadAggregator {
         }
     }
 
-    fn reopen(&mut self, shared: &mut Aggregator, at_ns: u64, it: &SuspendedCall) {
+    pub(super) fn reopen(&mut self, shared: &mut Aggregator, at_ns: u64, it: &SuspendedCall) {
         if self.frames.depth() < MAX_DEPTH {
             let step = self.steps.find(&mut shared.catalog, self.frames.top().step, it.call);
             self.push(at_ns, it.position, step, it.weight, it.elapsed_ns);

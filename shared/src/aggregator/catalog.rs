@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::reasons::reason_of;
+use super::reasons::{reason_of, spins_for};
 use crate::ids::{PathId, RegionId};
 use crate::profile::{Path, Profile, Region, WaitReason};
 
@@ -33,12 +33,22 @@ pub enum Coverage {
 struct PathNode {
     id: PathId,
     region: Option<RegionIndex>,
+    /// The innermost region on it that is not a named one.
+    function: Option<RegionIndex>,
     depth: u16,
 }
 
+struct Entry {
+    id: RegionId,
+    coverage: Coverage,
+    wait_reason: Option<WaitReason>,
+    spins: Option<WaitReason>,
+    is_runtime: bool,
+    is_named: bool,
+}
+
 pub struct Catalog {
-    /// With whether each is part of a runtime.
-    regions: Vec<(RegionId, Coverage, Option<WaitReason>, bool)>,
+    regions: Vec<Entry>,
     by_id: FxHashMap<RegionId, RegionIndex>,
     paths: Vec<PathNode>,
     children: FxHashMap<(PathIndex, RegionIndex), PathIndex>,
@@ -51,7 +61,7 @@ impl Default for Catalog {
         Self {
             regions: Vec::new(),
             by_id: FxHashMap::default(),
-            paths: vec![PathNode { id: PathId::ROOT, region: None, depth: 0 }],
+            paths: vec![PathNode { id: PathId::ROOT, region: None, function: None, depth: 0 }],
             children: FxHashMap::default(),
             new: Profile::default(),
         }
@@ -72,27 +82,51 @@ impl Catalog {
                 (false, true) => Coverage::Runtime,
                 (false, false) => Coverage::Sampled,
             };
-            self.regions.push((id, coverage, reason_of(&region), is_runtime));
+            let spins = spins_for(&region);
+            let wait_reason = spins.or_else(|| reason_of(&region));
+            self.regions.push(Entry {
+                id,
+                coverage,
+                wait_reason,
+                spins,
+                is_runtime,
+                is_named: false,
+            });
             self.new.regions.insert(id, region);
             RegionIndex(self.regions.len() as u32 - 1)
         })
     }
 
+    /// One that the program begins and ends by name.
+    pub fn named_region(&mut self, id: RegionId, describe: impl FnOnce() -> Region) -> RegionIndex {
+        let region = self.region(id, || (describe(), false));
+        self.regions[region.0 as usize].is_named = true;
+        region
+    }
+
+    pub(super) fn is_named(&self, region: RegionIndex) -> bool {
+        self.regions[region.0 as usize].is_named
+    }
+
+    pub(super) fn spins(&self, region: RegionIndex) -> Option<WaitReason> {
+        self.regions[region.0 as usize].spins
+    }
+
     pub fn id(&self, region: RegionIndex) -> RegionId {
-        self.regions[region.0 as usize].0
+        self.regions[region.0 as usize].id
     }
 
     pub fn coverage(&self, region: RegionIndex) -> Coverage {
-        self.regions[region.0 as usize].1
+        self.regions[region.0 as usize].coverage
     }
 
     pub(super) fn wait_reason(&self, region: RegionIndex) -> Option<WaitReason> {
-        self.regions[region.0 as usize].2
+        self.regions[region.0 as usize].wait_reason
     }
 
     /// Also for the few functions of a runtime that are counted.
     pub fn is_runtime(&self, region: RegionIndex) -> bool {
-        self.regions[region.0 as usize].3
+        self.regions[region.0 as usize].is_runtime
     }
 
     pub fn move_new_definitions(&mut self, to: &mut Profile) {
@@ -106,6 +140,12 @@ impl Catalog {
 
     pub(super) fn path_region(&self, path: PathIndex) -> Option<RegionIndex> {
         self.paths[path.0 as usize].region
+    }
+
+    /// Whether a call from `caller` goes on from `path`.
+    pub(super) fn leads_into(&self, path: PathIndex, caller: RegionIndex) -> bool {
+        let node = &self.paths[path.0 as usize];
+        node.region == Some(caller) || node.function == Some(caller)
     }
 
     /// A region that calls itself stays on its path. Returns `None` past the limits.
@@ -123,7 +163,8 @@ impl Catalog {
         let path = Path { parent: node.id, region: self.id(region) };
         let id = node.id.child(path.region);
         let child = PathIndex(self.paths.len() as u32);
-        self.paths.push(PathNode { id, region: Some(region), depth: node.depth + 1 });
+        let function = if self.is_named(region) { node.function } else { Some(region) };
+        self.paths.push(PathNode { id, region: Some(region), function, depth: node.depth + 1 });
         self.children.insert((parent, region), child);
         self.new.paths.insert(id, path);
         Some(child)

@@ -3,7 +3,7 @@
 use std::mem::replace;
 
 use crate::events::ThreadState;
-use crate::profile::ThreadTimes;
+use crate::profile::{ThreadTimes, WaitReason};
 
 /// What one timed call adds between its two events and outside them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,6 +46,8 @@ impl Activity {
 pub(super) struct ThreadClock {
     pub cost: ProbeCost,
     pub activity: Activity,
+    /// It is in a known wait, where running is idle.
+    pub spinning: Option<WaitReason>,
     paused: bool,
     stalls: u32,
     accounted_ns: u64,
@@ -66,6 +68,7 @@ impl ThreadClock {
         Self {
             cost: ProbeCost::default(),
             activity: Activity::RUNNING,
+            spinning: None,
             paused,
             stalls: 0,
             accounted_ns: started_ns,
@@ -115,6 +118,7 @@ impl ThreadClock {
             () if self.stalls > 0 => ThreadState::Stalled,
             () if self.activity.is_mostly_idle() => ThreadState::Blocked,
             () if runnable > busy => ThreadState::Runnable,
+            () if self.spinning.is_some() => ThreadState::Blocked,
             () => ThreadState::Running,
         }
     }
@@ -127,6 +131,10 @@ impl ThreadClock {
     pub fn set_stalled(&mut self, stalled: bool) {
         self.stalls = self.stalls.saturating_add_signed(if stalled { 1 } else { -1 });
         self.stop_or_start();
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.stalls > 0
     }
 
     pub fn end_stalls(&mut self) {
@@ -153,7 +161,8 @@ impl ThreadClock {
             return 0;
         }
         let share = |share: f64, of_ns: u64| ((share * passed_ns as f64) as u64).min(of_ns);
-        let busy_ns = share(self.activity.busy, passed_ns);
+        let busy_ns =
+            if self.spinning.is_some() { 0 } else { share(self.activity.busy, passed_ns) };
         let runnable_ns = share(self.activity.runnable, passed_ns - busy_ns);
         let idle_ns = passed_ns - busy_ns - runnable_ns;
         times.add(&ThreadTimes { busy_ns, runnable_ns, idle_ns, ..ThreadTimes::default() });

@@ -6,6 +6,7 @@
 use std::ops::Deref;
 
 use super::steps::StepIndex;
+use crate::profile::WaitReason;
 
 /// In words.
 pub type Position = u64;
@@ -26,6 +27,10 @@ pub(super) struct Frame {
     /// How many calls its duration stands for: none if it was made in the parent process.
     pub weight: u16,
     pub outermost: bool,
+    /// It shares the position of the frame that it lies in.
+    pub is_named: bool,
+    /// What the thread waits for while this is innermost, even if it keeps its CPU.
+    pub spins: Option<WaitReason>,
     pub entered_ns: u64,
     /// These two are in the thread's own time.
     pub began: i64,
@@ -33,6 +38,11 @@ pub(super) struct Frame {
 }
 
 impl Frame {
+    #[inline]
+    pub fn weight_at(level: u8) -> u16 {
+        1 << level.min(15)
+    }
+
     /// Whether `position` is below this frame, and by less than `words`.
     #[inline]
     pub fn is_above(&self, position: Position, words: u64) -> bool {
@@ -55,6 +65,8 @@ impl Frames {
             step: StepIndex::ROOT,
             weight: 0,
             outermost: false,
+            is_named: false,
+            spins: None,
             entered_ns: 0,
             began: now,
             charged_until: now,
@@ -69,6 +81,11 @@ impl Frames {
     }
 
     #[inline]
+    pub fn below_top(&self) -> Option<&Frame> {
+        self.all.iter().nth_back(1)
+    }
+
+    #[inline]
     pub fn depth(&self) -> usize {
         self.all.len() - 1
     }
@@ -79,7 +96,7 @@ impl Frames {
 
     #[inline]
     pub fn push(&mut self, frame: Frame) {
-        if frame.position >= self.top().position {
+        if frame.position >= self.top().position && !frame.is_named {
             self.higher_stacks.push(self.depth());
         }
         self.all.push(frame);
@@ -88,7 +105,7 @@ impl Frames {
     #[inline]
     pub fn pop(&mut self) -> Option<Frame> {
         let &[.., ref outer, frame] = &self.all[..] else { return None };
-        if frame.position >= outer.position {
+        if frame.position >= outer.position && !frame.is_named {
             self.higher_stacks.pop();
         }
         self.all.pop();

@@ -13,6 +13,7 @@ mod catalog;
 mod clock;
 mod detail;
 mod frames;
+mod named;
 mod reasons;
 mod recorder;
 mod samples;
@@ -34,7 +35,7 @@ use self::steps::Steps;
 use self::suspended::Suspended;
 use crate::events::{EventBlock, ThreadState};
 use crate::ids::{ImageKey, ThreadKey};
-use crate::profile::{LastSeen, Profile, Thread, ThreadTimes, TimeBasis};
+use crate::profile::{LastSeen, Profile, Thread, ThreadTimes, TimeBasis, WaitReason};
 
 /// How many of the innermost regions say where a thread was last seen.
 const LAST_SEEN_DEPTH: usize = 8;
@@ -59,10 +60,13 @@ pub struct ThreadAggregator {
     key: ThreadKey,
     /// Who the thread is, and the figures since the last summary that `steps` does not hold.
     pub summary: Thread,
+    /// It works for vtop, and so is left out of every summary.
+    pub is_vtops: bool,
     clock: ThreadClock,
     frames: Frames,
     steps: Steps,
     detail: Detail,
+    named: named::Named,
     waits: samples::Waits,
     reasons: reasons::Reasons,
     /// The latest sample, if no call has begun or ended since.
@@ -79,7 +83,9 @@ impl ThreadAggregator {
             frames: Frames::new(clock.program_time(started_ns)),
             steps: Steps::new(),
             detail: Detail::new(key, started_ns, clock.state()),
+            is_vtops: false,
             clock,
+            named: named::Named::default(),
             waits: samples::Waits::default(),
             reasons: reasons::Reasons::default(),
             last_sample: None,
@@ -98,6 +104,11 @@ impl ThreadAggregator {
     /// Also while tracing is off.
     pub fn is_blocked(&self) -> bool {
         self.clock.activity.is_mostly_idle()
+    }
+
+    /// Whether a thread that this one starts now is vtop's.
+    pub fn works_for_vtop(&self) -> bool {
+        self.is_vtops || self.clock.is_stalled()
     }
 
     pub fn set_probe_cost(&mut self, cost: ProbeCost) {
@@ -136,6 +147,13 @@ impl ThreadAggregator {
     /// While stalled, the thread waits or works for vtop.
     pub fn set_stalled(&mut self, at_ns: u64, stalled: bool) {
         self.stop_or_start_clock(at_ns, |clock| clock.set_stalled(stalled));
+    }
+
+    #[inline]
+    fn set_spinning(&mut self, at_ns: u64, reason: Option<WaitReason>) {
+        if reason != self.clock.spinning {
+            self.change_clock(at_ns, |clock| clock.spinning = reason);
+        }
     }
 
     /// Marks that events were dropped between the last one and `at_ns`.
@@ -195,6 +213,7 @@ impl ThreadAggregator {
         self.charge_open_calls(self.clock.accounted_ns());
         self.clock.take_timing_cost(&mut self.summary.times);
         self.steps.drain(&shared.catalog, &mut self.summary, self.clock.cost.resolution_ns());
+        self.scale_up_named(&shared.catalog);
         self.settle_reasons(&shared.catalog);
         if shared.basis == TimeBasis::ScaledCalls {
             // Scaling counts a recursive region again at every depth.
@@ -207,7 +226,10 @@ impl ThreadAggregator {
             self.note_last_seen(&shared.catalog);
         }
         self.close_block(shared, at_ns);
-        profile.threads.insert(self.key, self.summary.take_figures());
+        let figures = self.summary.take_figures();
+        if !self.is_vtops {
+            profile.threads.insert(self.key, figures);
+        }
     }
 
     fn note_last_seen(&mut self, catalog: &Catalog) {
@@ -230,6 +252,7 @@ impl ThreadAggregator {
         let open = self.frames.iter().map(|frame| (region(frame), frame.entered_ns));
         let open = open.take(EventBlock::MAX_OPEN).collect();
         let depth = self.frames.depth() as u32;
-        shared.blocks.push(self.detail.next_block(at_ns, self.clock.state(), depth, open));
+        let block = self.detail.next_block(at_ns, self.clock.state(), depth, open);
+        shared.blocks.extend((!self.is_vtops).then_some(block));
     }
 }

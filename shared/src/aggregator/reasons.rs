@@ -36,6 +36,15 @@ pub(super) fn reason_of(region: &Region) -> Option<WaitReason> {
     Some(PREFIXES.iter().find(|(_, all)| all.iter().any(|it| name.starts_with(it)))?.0)
 }
 
+/// The regions that are waits from start to end, though they may keep the CPU busy.
+pub(super) fn spins_for(region: &Region) -> Option<WaitReason> {
+    let name = region.name.as_str();
+    match region.group.as_str() {
+        "CUDA" => name.contains("Synchronize").then_some(WaitReason::Gpu),
+        _ => None,
+    }
+}
+
 impl ThreadAggregator {
     /// What the blocked thread is found to wait for.
     pub fn found_reason(&mut self, reason: WaitReason) {
@@ -51,7 +60,8 @@ impl ThreadAggregator {
 
     pub(super) fn charge_reason(&mut self, idle_ns: u64) {
         let step = self.frames.top().step;
-        let key = (step, self.waiting_region(), self.reasons.last_seen.get(&step).copied());
+        let reason = self.clock.spinning.or_else(|| self.reasons.last_seen.get(&step).copied());
+        let key = (step, self.waiting_region(), reason);
         *self.reasons.idle_ns.entry(key).or_default() += idle_ns;
     }
 

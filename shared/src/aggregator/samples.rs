@@ -15,6 +15,12 @@ pub struct SampleFrame {
     pub timed: Option<Call>,
 }
 
+impl SampleFrame {
+    pub(super) fn timed(call: Call) -> Self {
+        Self { region: Some(call.region), timed: Some(call) }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stack {
     /// Outermost first.
@@ -129,10 +135,10 @@ impl ThreadAggregator {
         at_ns: u64,
         stack: &Stack,
     ) -> Vec<SampleFrame> {
-        let timed = |call: Call| SampleFrame { region: Some(call.region), timed: Some(call) };
+        let timed = SampleFrame::timed;
         let mut frames = Vec::with_capacity(stack.frames.len() + 8);
         if let Some(cut_at) = stack.cut_at {
-            let missing = || self.frames.iter().filter(|frame| frame.position >= cut_at);
+            let missing = || self.frames.iter().filter(|it| it.position >= cut_at && !it.is_named);
             let outermost = missing().take(MAX_PATH_DEPTH.into());
             frames.extend(outermost.map(|frame| timed(self.steps[frame.step].call)));
             if frames.len() == MAX_PATH_DEPTH.into() {
@@ -168,6 +174,7 @@ impl ThreadAggregator {
                 frames.push(SampleFrame { timed: None, ..*frame });
             }
         }
+        let frames = self.with_named(frames);
         let innermost = &frames[frames.len().saturating_sub(LAST_SEEN_DEPTH)..];
         let stack = innermost.iter().filter_map(|frame| Some(catalog.id(frame.region?))).collect();
         self.last_sample = Some(LastSeen { at_ns, stack });
@@ -222,7 +229,7 @@ fn attribute(
     move_path(catalog, thread, from, to, weight_ns);
 }
 
-fn move_self(
+pub(super) fn move_self(
     catalog: &Catalog,
     thread: &mut Thread,
     from: Option<RegionIndex>,
@@ -239,13 +246,18 @@ fn move_self(
     }
 }
 
-fn add_total(catalog: &Catalog, thread: &mut Thread, region: RegionIndex, change_ns: i64) {
+pub(super) fn add_total(
+    catalog: &Catalog,
+    thread: &mut Thread,
+    region: RegionIndex,
+    change_ns: i64,
+) {
     let stats = thread.regions.entry(catalog.id(region)).or_default();
     stats.total_ns = stats.total_ns.wrapping_add(change_ns);
     stats.total_estimated_ns = stats.total_estimated_ns.wrapping_add(change_ns.unsigned_abs());
 }
 
-fn move_path(
+pub(super) fn move_path(
     catalog: &Catalog,
     thread: &mut Thread,
     from: PathIndex,

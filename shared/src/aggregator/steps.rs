@@ -12,7 +12,7 @@ use super::catalog::{Catalog, Coverage, PathIndex, RegionIndex};
 use super::detail::LocalIndex;
 use super::recorder::Recorder;
 use crate::ids::RegionId;
-use crate::profile::{CallerStats, PathStats, RegionStats, Thread};
+use crate::profile::{CallerStats, PathStats, RegionStats, Thread, WaitReason};
 
 /// Past this, a new call gets no path, so that each site adds at most one more step.
 const MAX_STEPS: usize = 1 << 19;
@@ -62,6 +62,9 @@ impl Sums {
 pub(super) struct Lane {
     pub id: RegionId,
     pub open_calls: u32,
+    pub is_named: bool,
+    pub is_runtime: bool,
+    pub spins: Option<WaitReason>,
     pub local_index: LocalIndex,
     pub durations: Recorder,
 }
@@ -82,7 +85,7 @@ pub(super) fn descend(
 ) -> Option<PathIndex> {
     let untimed_caller = call.caller.is_some_and(|caller| {
         catalog.coverage(caller) == Coverage::Counted
-            && outer.and_then(|outer| catalog.path_region(outer)) != Some(caller)
+            && !outer.is_some_and(|outer| catalog.leads_into(outer, caller))
     });
     catalog.child(outer.filter(|_| !untimed_caller)?, call.region)
 }
@@ -132,6 +135,9 @@ impl Steps {
             self.lanes.push(Lane {
                 id: catalog.id(call.region),
                 open_calls: 0,
+                is_named: catalog.is_named(call.region),
+                is_runtime: catalog.is_runtime(call.region),
+                spins: catalog.spins(call.region),
                 local_index: LocalIndex::default(),
                 durations: Recorder::default(),
             });

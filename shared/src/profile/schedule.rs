@@ -18,17 +18,26 @@ pub enum WaitReason {
     Sleep,
     Io,
     Poll,
+    Gpu,
     /// Also a wait whose reason was not seen.
     #[default]
     Other,
 }
 
 impl WaitReason {
-    pub const ALL: [Self; 7] =
-        [Self::Lock, Self::Condition, Self::Join, Self::Sleep, Self::Io, Self::Poll, Self::Other];
+    pub const ALL: [Self; 8] = [
+        Self::Lock,
+        Self::Condition,
+        Self::Join,
+        Self::Sleep,
+        Self::Io,
+        Self::Poll,
+        Self::Gpu,
+        Self::Other,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["lock", "condition", "join", "sleep", "io", "poll", "other"][self as usize]
+        ["lock", "condition", "join", "sleep", "io", "poll", "gpu", "other"][self as usize]
     }
 }
 

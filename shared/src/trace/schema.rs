@@ -103,7 +103,7 @@ numbered!(TimeBasis: 0 Samples, 1 ScaledCalls);
 numbered!(LockKind: 0 Mutex, 1 RwLock, 2 Condition, 3 Barrier, 4 Semaphore);
 numbered!(Timing: 0 Adaptive, 1 Full, 2 Muted);
 numbered!(ThreadState: 1 Running, 2 Runnable, 3 Blocked, 4 Paused, 5 Stalled, 6 Lost);
-numbered!(WaitReason: 0 Other, 1 Lock, 2 Condition, 3 Join, 4 Sleep, 5 Io, 6 Poll);
+numbered!(WaitReason: 0 Other, 1 Lock, 2 Condition, 3 Join, 4 Sleep, 5 Io, 6 Poll, 7 Gpu);
 
 impl Stored for Ending {
     fn put(&self, out: &mut Vec<u8>) {

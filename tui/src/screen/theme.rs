@@ -120,6 +120,7 @@ impl Theme {
             WaitReason::Sleep => ("S", Color::LightBlue),
             WaitReason::Io => ("I", Color::Cyan),
             WaitReason::Poll => ("P", Color::LightCyan),
+            WaitReason::Gpu => ("G", Color::LightGreen),
             WaitReason::Other => return self.waiting_bar(fraction),
         };
         (letter, self.coloured(colour), fraction)

@@ -12,6 +12,7 @@ use super::functions::{self, Function};
 use super::symbols::Symbols;
 use super::treatment::{self, Reason, Treatment};
 use super::{ModuleError, inferred, managed, names, regions};
+use crate::plan::apis::Apis;
 use crate::plan::memory::Memory;
 use crate::plan::survey::Survey;
 use crate::plan::{self, Patches, select};
@@ -31,7 +32,9 @@ pub struct Region {
     /// Where its symbol is in [`Analysis::names`].
     pub name_at: u32,
     pub name_bytes: u16,
-    pub counted: u16,
+    pub counted: u8,
+    /// From [`Apis::role`], or zero.
+    pub api: u8,
 }
 
 pub struct Analysis {
@@ -64,7 +67,9 @@ impl Analysis {
         let mut functions = functions::find(elf, &frames, &symbols);
         let treatment = treatment::decide(elf, &symbols, functions.len(), file_name, included);
         let is_patched = treatment == Treatment::Patched && !functions.is_empty();
-        let (leaders, patches) = if is_patched || treatment::is_glibc(elf, file_name) {
+        let apis = Apis::of(&symbols);
+        let has_api = treatment == Treatment::Runtime && !apis.is_empty();
+        let (leaders, patches) = if is_patched || has_api || treatment::is_glibc(elf, file_name) {
             let memory = Memory::read(elf)?;
             let mut survey = Survey::of(elf, &memory, &frames, &symbols, &functions);
             let entry_point = elf.is_executable().then(|| elf.entry());
@@ -74,6 +79,8 @@ impl Analysis {
             select::mark_continuations(&functions, &leaders, &mut survey);
             let patches = if is_patched {
                 plan::count(&memory, &functions, &symbols, &survey, elf.entry(), wraps)
+            } else if has_api {
+                plan::count_api(&memory, &functions, &symbols, &survey)
             } else {
                 plan::hook(&memory, &functions, &symbols, &survey, wraps)
             };
@@ -87,6 +94,9 @@ impl Analysis {
         let slot_regions: Vec<_> = patches.slots.iter().map(region_of).collect();
         let helpers =
             patches.helpers.iter().map(|it| (region_of(&it.0), region_of(&it.1))).collect();
+        for (function, piece) in functions.iter().zip(&pieces).filter(|_| !apis.is_empty()) {
+            regions[piece.region as usize].api |= apis.role(function).map_or(0, |(api, _)| api);
+        }
         for &region in &slot_regions {
             regions[region as usize].counted = 1;
         }
@@ -154,7 +164,13 @@ fn tabulate(functions: &[Function], leaders: &[u32]) -> (Vec<Region>, Vec<u8>, V
             let name_bytes = name.len().min(u16::MAX.into()) as u16;
             let name_at = names.len() as u32;
             names.extend_from_slice(&name[..name_bytes.into()]);
-            regions.push(Region { address: leader.range.start, name_at, name_bytes, counted: 0 });
+            regions.push(Region {
+                address: leader.range.start,
+                name_at,
+                name_bytes,
+                counted: 0,
+                api: 0,
+            });
             regions.len() as u32 - 1
         });
         let bytes = (function.range.end - function.range.start) as u32;

@@ -32,6 +32,7 @@ use self::analysis::Analysis;
 pub use self::frames::{UnwindData, UnwindSections};
 pub use self::registry::Modules;
 pub use self::treatment::{Reason, Treatment, is_go};
+use crate::plan::apis;
 
 /// A region of one module, from 0 up to [`Module::regions`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -149,7 +150,8 @@ impl Module {
             [] => format!("{}+{:#x}", self.file_name, region.address),
             _ => names::demangle(&String::from_utf8_lossy(symbol)),
         };
-        let group = if self.treatment() == Treatment::Runtime { "Runtime" } else { "Application" };
+        let group = if self.is_runtime(index) { "Runtime" } else { "Application" };
+        let group = apis::group(region.api).unwrap_or(group);
         profile::Region {
             name,
             module: self.file_name.clone(),
@@ -164,6 +166,10 @@ impl Module {
     pub fn region_with_source(&self, index: RegionIndex) -> Option<profile::Region> {
         let source = self.source_of_function(self.analysis.regions[index.0 as usize].address)?;
         Some(profile::Region { source: Some(source), ..self.region(index) })
+    }
+
+    pub fn is_runtime(&self, index: RegionIndex) -> bool {
+        self.treatment() == Treatment::Runtime || self.analysis.regions[index.0 as usize].api != 0
     }
 
     pub fn treatment(&self) -> Treatment {

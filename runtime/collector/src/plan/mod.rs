@@ -1,6 +1,7 @@
 //! Makes a module's patch plan: [`survey`] reads the code, [`select`] says what to patch, and the
 //! processor's back end says how.
 
+pub mod apis;
 pub mod memory;
 pub mod select;
 pub mod survey;
@@ -10,6 +11,7 @@ use vtop_abi::hook::Hook;
 use vtop_abi::plan::{Edit, Fixup, HookEntry, Island, Origin, Origins, Plan, Range};
 use vtop_abi::wrapper::Wrapper;
 
+use self::apis::Apis;
 use self::memory::Memory;
 use self::survey::Survey;
 use crate::arch;
@@ -74,6 +76,7 @@ pub fn count(
     wraps: bool,
 ) -> Patches {
     let mut requests = select::counters(functions, symbols, survey, entry_point);
+    Apis::of(symbols).apply(&mut requests, functions, false);
     if wraps {
         wrapped::wrap_allocator(&mut requests, memory, functions, symbols, survey);
     }
@@ -84,6 +87,18 @@ pub fn count(
         .filter(|&index| select::needs_counter(&functions[index as usize], survey))
         .collect();
     patches
+}
+
+/// For a runtime other than glibc.
+pub fn count_api(
+    memory: &Memory,
+    functions: &[Function],
+    symbols: &Symbols,
+    survey: &Survey,
+) -> Patches {
+    let mut requests = select::counters(functions, symbols, survey, 0);
+    Apis::of(symbols).apply(&mut requests, functions, true);
+    arch::patch(memory, functions, survey, &requests, false).unwrap_or_default()
 }
 
 pub fn hook(

@@ -6,6 +6,7 @@ use vtop_abi::event::{Event, Kind, WAITS};
 use vtop_shared::aggregator::{Aggregator, Catalog, ThreadAggregator};
 
 use super::ledger::Ledger;
+use super::notes::{self, Received};
 use super::space::Space;
 use crate::segment::Area;
 
@@ -51,7 +52,7 @@ impl Reader {
         while self.position < end {
             let (start, batch_end) = (self.position, end.min(self.position + BATCH_EVENTS));
             self.read_batch(&mut source, thread, ledger, batch_end, until_ns);
-            let goes_on = self.position == batch_end || self.skip_damage(&source, thread, ledger);
+            let goes_on = self.position >= batch_end || self.skip_damage(&source, thread, ledger);
             if self.position > start {
                 // Pairs with the load in the runtime's `Area::room`.
                 area.header().tail.0.store(self.position, Release);
@@ -84,8 +85,11 @@ impl Reader {
             && let at_ns = clock.ns(event.ticks)
             && at_ns <= until_ns
         {
-            if event.kind() == Kind::Fork {
-                ledger.note_fork(thread, event.ticks, at_ns);
+            if event.kind() == Kind::Note {
+                if let Some(received) = Received::new(ring, position, event, at_ns) {
+                    notes::apply(&received, source.space, thread, ledger);
+                    position += u64::from(received.note.words);
+                }
             } else {
                 apply(event, at_ns, source.space, thread, &mut ledger.aggregator);
             }
@@ -153,6 +157,6 @@ fn apply(
         Kind::Jump => thread.jump(shared, at_ns, position),
         Kind::StallBegin => thread.set_stalled(at_ns, true),
         Kind::StallEnd => thread.set_stalled(at_ns, false),
-        Kind::Fork => {}
+        Kind::Note => {}
     }
 }

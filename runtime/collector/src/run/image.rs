@@ -94,7 +94,9 @@ impl Image {
         space.refresh(&ledger.files.clone(), |control, loaded| {
             ledger.describe(loaded);
             if !ledger.run.timing.is_empty() {
-                set_timing(control, loaded, |region| ledger.run.timing.get(&region).copied());
+                set_timing(control, loaded.slots(), |region| {
+                    ledger.run.timing.get(&region).copied()
+                });
             }
         });
         let [inner_ns, outer_ns] = [&control.inner_cost, &control.outer_cost].map(|cost| {
@@ -174,10 +176,13 @@ impl Image {
             return;
         }
         if let Change::Born { creator, .. } = change {
-            let name = self.threads.get(&creator).map(|it| it.aggregator.summary.name.clone());
+            let creator = self.threads.get(&creator).map(|it| &it.aggregator);
+            let inherited = creator.map(|it| (it.summary.name.clone(), it.works_for_vtop()));
             let thread = self.thread(ledger, tid, at_ns);
             thread.switch(at_ns, Activity::RUNNABLE);
-            name.inspect(|name| thread.aggregator.summary.name.clone_from(name));
+            if let Some(inherited) = inherited {
+                (thread.aggregator.summary.name, thread.aggregator.is_vtops) = inherited;
+            }
             return;
         }
         let Some(thread) = self.threads.get_mut(&tid) else { return };
@@ -321,9 +326,8 @@ impl Image {
 
     pub fn set_timing(&self, region: RegionId, timing: Timing) {
         let Some(space) = &self.space else { return };
-        for loaded in space.loaded() {
-            set_timing(space.control(), loaded, |it| (it == region).then_some(timing));
-        }
+        let slots = space.loaded().flat_map(Loaded::slots).chain(space.named_slots());
+        set_timing(space.control(), slots, |it| (it == region).then_some(timing));
     }
 
     /// How it ended, given that its process is gone.
@@ -356,8 +360,12 @@ impl Image {
     }
 }
 
-fn set_timing(control: &Control, loaded: &Loaded, told: impl Fn(RegionId) -> Option<Timing>) {
-    for (slot, region) in loaded.slots() {
+fn set_timing(
+    control: &Control,
+    slots: impl Iterator<Item = (u32, RegionId)>,
+    told: impl Fn(RegionId) -> Option<Timing>,
+) {
+    for (slot, region) in slots {
         if let (Some(told), Some(entry)) = (told(region), control.timing.get(slot as usize)) {
             let value = match told {
                 Timing::Adaptive => 0,

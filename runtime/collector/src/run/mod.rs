@@ -8,6 +8,7 @@ mod family;
 mod image;
 mod ledger;
 mod meter;
+mod notes;
 mod questions;
 mod space;
 mod stacks;

@@ -4,9 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use vtop_abi::segment::{Control, MAX_MODULES, Refusal, SiteInfo, THUNK_BYTES};
+use rustc_hash::FxHashMap;
+use vtop_abi::segment::{
+    Control, FIRST_FUNCTION_SLOT, MAX_MODULES, Refusal, SiteInfo, THUNK_BYTES,
+};
 use vtop_shared::aggregator::{Call, Catalog, RegionIndex};
 use vtop_shared::ids::RegionId;
+use vtop_shared::profile::Region;
 
 use super::usage::Holdings;
 use crate::files::{Files, ProgramFile};
@@ -48,12 +52,14 @@ pub struct Space {
     /// The first slot of each entry that has any, in order.
     first_slots: Vec<(u32, usize)>,
     calls: Vec<Option<Call>>,
+    /// By the number of the name.
+    named: FxHashMap<u32, (RegionIndex, RegionId)>,
 }
 
 impl Space {
     pub fn new(segment: Arc<Segment>) -> Self {
-        let (holdings, entries, mappings, first_slots, calls) = Default::default();
-        Self { segment, holdings, entries, mappings, first_slots, calls }
+        let (holdings, entries, mappings, first_slots, calls, named) = Default::default();
+        Self { segment, holdings, entries, mappings, first_slots, calls, named }
     }
 
     pub fn control(&self) -> &Control {
@@ -122,7 +128,35 @@ impl Space {
         }
     }
 
-    pub fn region_of_slot(&self, catalog: &mut Catalog, slot: u32) -> Option<RegionIndex> {
+    /// The fields of a name. Those that it lacks are empty.
+    pub fn name<const N: usize>(&self, name: u32) -> Option<[String; N]> {
+        let text: Vec<_> =
+            self.control().names.get(name)?.iter().map(|it| it.load(Relaxed)).collect();
+        let mut fields = text.split(|&byte| byte == 0);
+        Some([(); N].map(|()| String::from_utf8_lossy(fields.next().unwrap_or_default()).into()))
+    }
+
+    pub fn named_region(&mut self, catalog: &mut Catalog, number: u32) -> Option<RegionIndex> {
+        if let Some(&(region, _)) = self.named.get(&number) {
+            return Some(region);
+        }
+        let [name, group] = self.name(number)?;
+        let id = RegionId::of_name(&name, &group);
+        let region =
+            catalog.named_region(id, || Region { name, group, counted: true, ..Region::default() });
+        self.named.insert(number, (region, id));
+        Some(region)
+    }
+
+    /// The slots of the named regions so far.
+    pub fn named_slots(&self) -> impl Iterator<Item = (u32, RegionId)> {
+        self.named.iter().map(|(&slot, &(_, id))| (slot, id))
+    }
+
+    pub fn region_of_slot(&mut self, catalog: &mut Catalog, slot: u32) -> Option<RegionIndex> {
+        if slot < FIRST_FUNCTION_SLOT {
+            return self.named_region(catalog, slot);
+        }
         let before = self.first_slots.partition_point(|&(first, _)| first <= slot);
         let loaded = self.entries[self.first_slots[..before].last()?.1].as_ref()?;
         let Loaded { file, slots, .. } = loaded;

@@ -3,6 +3,7 @@
 mod calls;
 mod estimates;
 mod limits;
+mod named;
 mod properties;
 mod stacks;
 mod time;
@@ -17,11 +18,11 @@ use crate::profile::{Region, RegionStats};
 /// A region is a letter: `x` and `y` are only sampled, `r` and `s` belong to a runtime, and the
 /// others are counted.
 fn region(catalog: &mut Catalog, name: char) -> RegionIndex {
-    catalog.region(id(name), || {
-        let region =
-            Region { name: name.into(), counted: !"xyrs".contains(name), ..Region::default() };
-        (region, "rs".contains(name))
-    })
+    let region = Region { name: name.into(), counted: !"xyrs".contains(name), ..Region::default() };
+    match name {
+        'A'..='Z' => catalog.named_region(id(name), || region),
+        _ => catalog.region(id(name), || (region, "rs".contains(name))),
+    }
 }
 
 fn id(name: char) -> RegionId {

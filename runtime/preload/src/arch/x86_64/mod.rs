@@ -6,7 +6,7 @@ pub mod system;
 mod thunks;
 
 use core::arch::asm;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 pub use self::entry::{
     Arguments, calibration_function, observer, timed_entry, with_vector_registers_saved,
@@ -63,17 +63,32 @@ pub fn thread_local() -> &'static ThreadLocal {
     }
 }
 
-/// Adds one and returns the old value. Safe against signals but not against other threads, and so
+/// Adds `count` and returns the old value. Safe against signals but not against other threads, and so
 /// without the cost of a lock.
 #[inline]
-pub fn take_next(position: &AtomicU64) -> u64 {
-    let mut value = 1;
+pub fn take(position: &AtomicU64, mut count: u64) -> u64 {
     // SAFETY: the pointer comes from a reference.
-    unsafe { asm!("xadd [{}], {}", in(reg) position.as_ptr(), inout(reg) value, options(nostack)) };
-    value
+    unsafe { asm!("xadd [{}], {}", in(reg) position.as_ptr(), inout(reg) count, options(nostack)) };
+    count
 }
 
-/// The same for any amount.
+#[inline]
+pub fn take_next(position: &AtomicU64) -> u64 {
+    take(position, 1)
+}
+
+/// Counts a call as a stub does. Returns whether it is to take the timed path.
+#[inline]
+pub fn count_down(countdown: &AtomicU32) -> bool {
+    let is_negative: u8;
+    // SAFETY: the pointer comes from a reference.
+    unsafe {
+        asm!("dec dword ptr [{}]", "sets {}", in(reg) countdown.as_ptr(), out(reg_byte) is_negative, options(nostack));
+    }
+    is_negative != 0
+}
+
+/// As [`take`], without the old value.
 #[inline]
 pub fn add(sum: &AtomicU64, amount: u64) {
     // SAFETY: the pointer comes from a reference.

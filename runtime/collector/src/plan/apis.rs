@@ -1,0 +1,90 @@
+//! The runtimes that are seen at their API: those functions are counted, and the rest is sampled.
+
+use vtop_abi::wrapper::Wrapper;
+
+use super::{Action, Request};
+use crate::module::functions::Function;
+use crate::module::symbols::Symbols;
+
+pub struct Api {
+    pub group: &'static str,
+    /// A module has the API if it defines this function.
+    mark: &'static str,
+    /// What a symbol of such a module is to the API.
+    role: fn(&[u8]) -> Option<Role>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Counted,
+    #[expect(dead_code, reason = "no API has wrappers yet")]
+    Wrapped(Wrapper),
+    /// The runtime's insides, where it is linked into a module that is patched.
+    Internal,
+}
+
+const APIS: &[Api] = &[
+    Api { group: "CUDA", mark: "cudaGetLastError", role: cuda_runtime },
+    Api { group: "CUDA", mark: "cuDriverGetVersion", role: cuda_driver },
+];
+
+/// Whether `name` is `prefix` and then a capital letter.
+fn is_camel_case(name: &[u8], prefix: &str) -> bool {
+    name.strip_prefix(prefix.as_bytes()).and_then(<[u8]>::first).is_some_and(u8::is_ascii_uppercase)
+}
+
+fn cuda_runtime(name: &[u8]) -> Option<Role> {
+    const INTERNAL: [&str; 6] =
+        ["libcudart_static_", "__cuda", "cuos", "_ZN6cudart", "_ZNK6cudart", "_ZZN6cudart"];
+    if is_camel_case(name, "cuda") || is_camel_case(name, "__cudaLaunch") {
+        Some(Role::Counted)
+    } else {
+        INTERNAL.iter().any(|it| name.starts_with(it.as_bytes())).then_some(Role::Internal)
+    }
+}
+
+fn cuda_driver(name: &[u8]) -> Option<Role> {
+    is_camel_case(name, "cu").then_some(Role::Counted)
+}
+
+/// The APIs that one module has.
+pub struct Apis(Vec<(u8, &'static Api)>);
+
+impl Apis {
+    pub fn of(symbols: &Symbols) -> Self {
+        let defines =
+            |name: &str| symbols.list.iter().any(|it| it.is_code() && it.name == name.as_bytes());
+        Self((1..).zip(APIS).filter(|(_, api)| defines(api.mark)).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The number of the function's API, counted from 1, and its role there.
+    pub fn role(&self, function: &Function) -> Option<(u8, Role)> {
+        self.0.iter().find_map(|&(number, api)| {
+            Some((number, function.symbols.iter().find_map(|symbol| (api.role)(symbol.name))?))
+        })
+    }
+
+    /// Drops the requests for a runtime's insides, and gives its API the wrappers. In a module that
+    /// `is_runtime`, everything but the API is inside.
+    pub fn apply(&self, requests: &mut Vec<Request>, functions: &[Function], is_runtime: bool) {
+        requests.retain_mut(|Request { function, action }| {
+            match (self.role(&functions[*function as usize]), *action) {
+                (Some((_, Role::Wrapped(wrapper))), Action::Count { count_only }) => {
+                    *action = Action::Wrap { count_only, wrapper, peer: None };
+                    true
+                }
+                (Some((_, role)), _) => role != Role::Internal,
+                (None, _) => !is_runtime,
+            }
+        });
+    }
+}
+
+/// For a number from [`Apis::role`].
+pub fn group(number: u8) -> Option<&'static str> {
+    Some(APIS.get(usize::from(number).checked_sub(1)?)?.group)
+}

@@ -1,0 +1,59 @@
+//! Hands each note in a thread's ring to whatever it concerns.
+
+use vtop_abi::event::{Event, Ring};
+use vtop_abi::note::{Nesting, Note, Topic};
+use vtop_shared::aggregator::{Call, ThreadAggregator};
+
+use super::ledger::Ledger;
+use super::space::Space;
+
+/// No function's site has this bit.
+const NAMED_SITE: u32 = 1 << 31;
+
+/// A note and its words, as they lie in the ring.
+pub struct Received<'a> {
+    pub note: Note,
+    pub ticks: u64,
+    pub at_ns: u64,
+    ring: Ring<'a>,
+    position: u64,
+}
+
+impl<'a> Received<'a> {
+    pub fn new(ring: Ring<'a>, position: u64, event: Event, at_ns: u64) -> Option<Self> {
+        Some(Self { note: Note::of(event)?, ticks: event.ticks, at_ns, ring, position })
+    }
+
+    #[expect(dead_code, reason = "no topic has words yet")]
+    pub fn words(&self) -> impl Iterator<Item = u64> {
+        (1..=self.note.words.into())
+            .map_while(|ahead: u64| Some(self.ring.read(self.position + ahead)?.ticks))
+    }
+}
+
+pub fn apply(
+    received: &Received<'_>,
+    space: &mut Space,
+    thread: &mut ThreadAggregator,
+    ledger: &mut Ledger,
+) -> Option<()> {
+    let Received { note: Note { topic, value, level, .. }, ticks, at_ns, .. } = *received;
+    let shared = &mut ledger.aggregator;
+    match topic {
+        Topic::Fork => ledger.note_fork(thread, ticks, at_ns),
+        Topic::Word => {}
+        Topic::OwnThread => thread.is_vtops = true,
+        Topic::RegionBegin => {
+            let Nesting { name, untimed_outer } = Nesting::unpack(value as u32);
+            let region = space.named_region(&mut shared.catalog, name)?;
+            let caller = space.named_region(&mut shared.catalog, untimed_outer);
+            let call = Call { site: NAMED_SITE | value as u32, region, caller };
+            thread.begin_named(shared, at_ns, call, level);
+        }
+        Topic::RegionEnd => {
+            let region = space.named_region(&mut shared.catalog, value as u32)?;
+            thread.end_named(shared, at_ns, region);
+        }
+    }
+    Some(())
+}

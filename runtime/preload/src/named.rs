@@ -1,0 +1,132 @@
+//! Regions that the program begins and ends by name. They are counted and thinned as functions are,
+//! but may end in another function than they began in.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::compiler_fence;
+
+use vtop_abi::names::{MAX_NAMES, NAME_BITS};
+use vtop_abi::note::{Nesting, Note, Topic};
+use vtop_abi::segment::OpenRegions;
+
+use crate::names::Name;
+use crate::thread::Area;
+use crate::{arch, pacing, probe};
+
+/// An entry of [`OpenRegions`]: the low bits of the ticks at its start, if it is timed, and its name.
+#[derive(Clone, Copy)]
+struct Open(u64);
+
+impl Open {
+    const TIMED: u64 = 1 << NAME_BITS;
+    const TICKS_SHIFT: u32 = NAME_BITS + 1;
+
+    fn name(self) -> u32 {
+        (self.0 % MAX_NAMES as u64) as u32
+    }
+
+    fn is_timed(self) -> bool {
+        self.0 & Self::TIMED != 0
+    }
+}
+
+/// Without a name it begins nothing, but takes the place that its [`end_innermost`] will free.
+#[inline]
+pub fn begin(name: Option<Name>) {
+    let Some((_, area)) = probe::area() else { return };
+    let OpenRegions { depth, entries } = &area.header().regions;
+    let (at, name) = (depth.load(Relaxed) as usize, name.map_or(0, |it| it.0 % MAX_NAMES as u32));
+    // First, so that a signal handler's regions lie above this one.
+    depth.store(at as u32 + 1, Relaxed);
+    compiler_fence(SeqCst);
+    entries.get(at).inspect(|entry| entry.store(name.into(), Relaxed));
+    if name != 0 && arch::count_down(area.slot(name).countdown()) {
+        time(area, name, at);
+    }
+}
+
+#[inline(never)]
+fn time(area: Area, name: u32, at: usize) {
+    let entries = &area.header().regions.entries;
+    let Some((now, level)) = probe::pick(area, name, at < entries.len()) else { return };
+    let outer = entries.get(at.wrapping_sub(1)).map(|entry| Open(entry.load(Relaxed)));
+    let untimed_outer = outer.filter(|it| !it.is_timed()).map_or(0, Open::name);
+    let nesting = Nesting { name, untimed_outer }.pack().into();
+    area.write(Note { level, ..Note::new(Topic::RegionBegin, nesting) }.at(now));
+    let open = now << Open::TICKS_SHIFT | Open::TIMED | u64::from(name);
+    entries.get(at).inspect(|entry| entry.store(open, Relaxed));
+}
+
+/// Ends the innermost open region that `is_it` picks. Returns false if there is none.
+///
+/// Regions that lie too deep to be remembered end in the reverse of their order.
+#[inline]
+pub fn end_where(is_it: impl Fn(Name) -> bool) -> bool {
+    let Some((_, area)) = probe::area() else { return true };
+    let OpenRegions { depth, entries } = &area.header().regions;
+    let Some(open) = entries.get(..depth.load(Relaxed) as usize) else {
+        depth.store(depth.load(Relaxed) - 1, Relaxed);
+        return true;
+    };
+    let Some(at) = open.iter().rposition(|entry| is_it(Name(Open(entry.load(Relaxed)).name())))
+    else {
+        return false;
+    };
+    let ended = Open(open[at].load(Relaxed));
+    for pair in open[at..].windows(2) {
+        pair[0].store(pair[1].load(Relaxed), Relaxed);
+    }
+    compiler_fence(SeqCst);
+    depth.store(open.len() as u32 - 1, Relaxed);
+    if ended.is_timed() {
+        record_end(ended);
+    }
+    true
+}
+
+#[inline]
+pub fn end_innermost() -> bool {
+    end_where(|_| true)
+}
+
+#[inline(never)]
+fn record_end(ended: Open) {
+    let note = Note::new(Topic::RegionEnd, ended.name().into());
+    if let Some((_, area, now)) = probe::record_with(|now| note.at(now)) {
+        let began = ended.0 >> Open::TICKS_SHIFT << Open::TICKS_SHIFT;
+        let ticks = (now << Open::TICKS_SHIFT).wrapping_sub(began) >> Open::TICKS_SHIFT;
+        pacing::refund_if_slow(area, ended.name(), ticks);
+    }
+}
+
+/// How many regions this thread has open.
+pub fn depth() -> u32 {
+    Area::current().map_or(0, |area| area.header().regions.depth.load(Relaxed))
+}
+
+/// The innermost open region of this thread, timed or not.
+pub fn innermost() -> Option<Name> {
+    let OpenRegions { depth, entries } = &Area::current()?.header().regions;
+    let open = entries.iter().take(depth.load(Relaxed) as usize);
+    open.map(|entry| Open(entry.load(Relaxed)).name()).rfind(|&name| name != 0).map(Name)
+}
+
+/// The open regions of a thread that has forked, which the child will end.
+pub struct Inherited {
+    depth: u32,
+    entries: [u64; OpenRegions::ENTRIES],
+}
+
+impl From<Area> for Inherited {
+    fn from(area: Area) -> Self {
+        let OpenRegions { depth, entries } = &area.header().regions;
+        Self { depth: depth.load(Relaxed), entries: entries.each_ref().map(|it| it.load(Relaxed)) }
+    }
+}
+
+impl Inherited {
+    pub fn reopen(&self, area: Area) {
+        let OpenRegions { depth, entries } = &area.header().regions;
+        depth.store(self.depth, Relaxed);
+        entries.iter().zip(self.entries).for_each(|(entry, open)| entry.store(open, Relaxed));
+    }
+}

@@ -1,0 +1,28 @@
+//! Writes notes to this thread's ring. See [`vtop_abi::note`].
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use vtop_abi::note::{MAX_WORDS, Note, Topic};
+use vtop_abi::segment::mode;
+
+use crate::{arch, clock, probe};
+
+/// Returns the note's ticks, or `None` if tracing is off or the note is lost. A loss is counted.
+#[inline]
+pub fn write(topic: Topic, value: u64, words: &[u64]) -> Option<u64> {
+    let (control, area) = probe::area()?;
+    if control.mode.0.load(Relaxed) & mode::PAUSED != 0 {
+        return None;
+    }
+    let words = words.get(..MAX_WORDS).unwrap_or(words);
+    if !probe::has_room(control, area, words.len() as u64) {
+        return None;
+    }
+    let now = clock::now()?;
+    let first = arch::take(&area.header().head, 1 + words.len() as u64);
+    for (position, &word) in (first + 1..).zip(words) {
+        area.ring().write(position, Note::new(Topic::Word, 0).at(word));
+    }
+    area.ring().write(first, Note { words: words.len() as u8, ..Note::new(topic, value) }.at(now));
+    Some(now)
+}

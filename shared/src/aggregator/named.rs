@@ -1,0 +1,188 @@
+//! Regions that the program begins and ends by name, and that no stack shows.
+//!
+//! Such a region is a frame at the position of the call that it lies in. It may outlive that call,
+//! and end while later calls are open: the frames in the way are then lifted off and put back.
+
+use rustc_hash::FxHashMap;
+
+use super::calls::Call;
+use super::catalog::{Catalog, RegionIndex};
+use super::frames::{Frame, MAX_DEPTH};
+use super::samples::{SampleFrame, add_total, move_path, move_self};
+use super::steps::StepIndex;
+use super::suspended::SuspendedCall;
+use super::{Aggregator, ThreadAggregator};
+
+#[derive(Default)]
+pub(super) struct Named {
+    pub open: u32,
+    /// The time of the untimed instances that the timed ones stand for, by outer step and own step.
+    untimed_ns: FxHashMap<(StepIndex, StepIndex), u64>,
+}
+
+impl ThreadAggregator {
+    /// `call.caller` is given only if that is a named region that is not being timed. The site must
+    /// be no function's.
+    pub fn begin_named(&mut self, shared: &mut Aggregator, at_ns: u64, call: Call, level: u8) {
+        if !self.clock.is_running() {
+            return;
+        }
+        let at_ns = self.note_event(at_ns);
+        self.steps[self.frames.top().step].sums.hides_calls |= level > 0;
+        self.push_named(shared, at_ns, call, Frame::weight_at(level), 0);
+        self.clock.pay_for_entry();
+    }
+
+    /// Ends the innermost open instance of `region`.
+    pub fn end_named(&mut self, shared: &mut Aggregator, at_ns: u64, region: RegionIndex) {
+        let is_it = |frame: &Frame| frame.is_named && self.steps[frame.step].call.region == region;
+        let open = self.frames.iter().take(if self.named.open > 0 { MAX_DEPTH } else { 0 });
+        let Some(index) = open.into_iter().rposition(is_it) else { return };
+        let at_ns = self.note_event(at_ns);
+        let lifted = self.lift(at_ns, index + 1);
+        self.finish_top(shared, at_ns);
+        self.put_back(shared, at_ns, lifted);
+        self.clock.pay_for_exit();
+    }
+
+    /// Takes the named regions above the outermost `depth` frames away for as long as `change` runs.
+    #[inline]
+    pub(super) fn without_named(
+        &mut self,
+        shared: &mut Aggregator,
+        at_ns: u64,
+        depth: usize,
+        change: impl FnOnce(&mut Self, &mut Aggregator),
+    ) {
+        let above = self.frames.get(depth..).filter(|_| self.named.open > 0).unwrap_or_default();
+        let Some(first) = above.iter().position(|frame| frame.is_named) else {
+            return change(self, shared);
+        };
+        let lifted = self.lift(at_ns, depth + first);
+        let (named, calls) = lifted.into_iter().partition(|&(is_named, _)| is_named);
+        self.put_back(shared, at_ns, calls);
+        change(self, shared);
+        self.put_back(shared, at_ns, named);
+    }
+
+    /// Returns the frames above `depth`, innermost first, each with whether it is named.
+    fn lift(&mut self, at_ns: u64, depth: usize) -> Vec<(bool, SuspendedCall)> {
+        let lifted = std::iter::from_fn(|| {
+            let (frame, _, elapsed_ns) =
+                (self.frames.depth() > depth).then(|| self.pop(at_ns))??;
+            Some((frame.is_named, self.suspended(&frame, elapsed_ns)))
+        });
+        lifted.collect()
+    }
+
+    fn put_back(
+        &mut self,
+        shared: &mut Aggregator,
+        at_ns: u64,
+        lifted: Vec<(bool, SuspendedCall)>,
+    ) {
+        for (is_named, it) in lifted.into_iter().rev() {
+            if is_named {
+                let caller =
+                    it.call.caller.filter(|&caller| self.is_untimed(&shared.catalog, caller));
+                self.push_named(
+                    shared,
+                    at_ns,
+                    Call { caller, ..it.call },
+                    it.weight,
+                    it.elapsed_ns,
+                );
+            } else {
+                self.reopen(shared, at_ns, &it);
+            }
+        }
+    }
+
+    fn is_untimed(&self, catalog: &Catalog, region: RegionIndex) -> bool {
+        let is_it = |frame: &Frame| self.steps[frame.step].call.region == region;
+        catalog.is_named(region) && !self.frames.iter().rev().any(is_it)
+    }
+
+    pub(super) fn push_named(
+        &mut self,
+        shared: &mut Aggregator,
+        at_ns: u64,
+        call: Call,
+        weight: u16,
+        elapsed_ns: i64,
+    ) {
+        if self.frames.depth() < MAX_DEPTH {
+            let Frame { step: outer, position, .. } = *self.frames.top();
+            let on_path = self.steps[outer].path.and_then(|it| shared.catalog.path_region(it));
+            let call = Call { caller: call.caller.or(on_path), ..call };
+            let step = self.steps.find(&mut shared.catalog, outer, call);
+            self.push(at_ns, position, step, weight, elapsed_ns);
+        }
+    }
+
+    /// An instance counts where it ends, since the call that began it may have been a brief one.
+    #[cold]
+    pub(super) fn count_named(&mut self, frame: &Frame, untimed_ns: u64) {
+        let sums = &mut self.steps[frame.step].sums;
+        sums.timed_calls += u64::from(frame.weight > 0);
+        sums.scaled.calls += u64::from(frame.weight);
+        if untimed_ns > 0 && frame.outermost {
+            let key = (self.frames.top().step, frame.step);
+            *self.named.untimed_ns.entry(key).or_default() += untimed_ns;
+        }
+    }
+
+    /// Gives thinned regions the time of their untimed instances. Samples have taken what those
+    /// spent in calls out of the function around them, so that gives no more than it has left.
+    pub(super) fn scale_up_named(&mut self, catalog: &Catalog) {
+        let source = |outer: StepIndex, step: StepIndex| {
+            let timed = (outer != StepIndex::ROOT).then_some(self.steps[outer].call.region);
+            self.steps[step].call.caller.or(timed)
+        };
+        let mut shares = FxHashMap::<_, (u64, u64)>::default();
+        for (&(outer, step), &ns) in &self.named.untimed_ns {
+            if let Some(from) = source(outer, step).filter(|&it| !catalog.is_named(it)) {
+                let left = self.summary.regions.get(&catalog.id(from)).map_or(0, |it| it.self_ns);
+                let (wanted_ns, _) = shares.entry(from).or_insert((0, left.max(0) as u64));
+                *wanted_ns = wanted_ns.saturating_add(ns);
+            }
+        }
+        for ((outer, step), ns) in std::mem::take(&mut self.named.untimed_ns) {
+            let (from, region) = (source(outer, step), self.steps[step].call.region);
+            let moved_ns = match from.and_then(|from| shares.get(&from)) {
+                Some(&(wanted_ns, left_ns)) if left_ns < wanted_ns => {
+                    (ns as f64 * left_ns as f64 / wanted_ns as f64) as u64
+                }
+                _ => ns,
+            };
+            add_total(catalog, &mut self.summary, region, ns as i64);
+            move_self(catalog, &mut self.summary, from, region, moved_ns);
+            if let Some((from, to)) = self.steps[outer].path.zip(self.steps[step].path) {
+                move_path(catalog, &mut self.summary, from, to, moved_ns);
+            }
+        }
+    }
+
+    /// Adds the open named regions to a sample, each after the timed call that it lies in.
+    pub(super) fn with_named(&self, frames: Vec<SampleFrame>) -> Vec<SampleFrame> {
+        if self.named.open == 0 {
+            return frames;
+        }
+        let mut open =
+            self.frames.iter().map(|it| (it.is_named, self.steps[it.step].call)).peekable();
+        let mut all = Vec::with_capacity(frames.len() + self.named.open as usize);
+        let mut sampled = frames.into_iter();
+        loop {
+            while let Some((_, call)) = open.next_if(|&(is_named, _)| is_named) {
+                all.push(SampleFrame::timed(call));
+            }
+            let Some(frame) = sampled.next() else { break };
+            all.push(frame);
+            open.next_if(|&(_, call)| Some(call) == frame.timed);
+        }
+        all.extend(
+            open.filter(|&(is_named, _)| is_named).map(|(_, call)| SampleFrame::timed(call)),
+        );
+        all
+    }
+}
