@@ -112,7 +112,7 @@ prop_compose! {
     /// Readings are whole, so that their sums are exact in any order.
     fn counters()(
         definitions in vec((text(), text(), text(), any::<bool>()), 0..2),
-        readings in vec((counter_id(), any::<i32>()), 0..3), no_hardware in option::of(text()),
+        readings in vec((counter_id(), any::<i16>()), 0..3), no_hardware in option::of(text()),
     ) -> Counters {
         let mut counters = Counters { no_hardware, ..Counters::default() };
         for (name, unit, group, is_level) in definitions {

@@ -162,6 +162,11 @@ fn push_number(column: &mut Vec<u8>, mut number: u64) {
 
 #[inline]
 fn take_number(column: &mut &[u8]) -> Option<u64> {
+    // Most numbers take one byte.
+    if let [byte @ ..0x80, rest @ ..] = *column {
+        *column = rest;
+        return Some((*byte).into());
+    }
     let (number, rest) = postcard::take_from_bytes(column).ok()?;
     *column = rest;
     Some(number)

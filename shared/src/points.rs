@@ -80,6 +80,31 @@ pub enum Operation {
     ReduceScatterBlock,
 }
 
+impl Operation {
+    pub fn name(self) -> &'static str {
+        const NAMES: [&str; 17] = [
+            "barrier",
+            "broadcast",
+            "gather",
+            "gatherv",
+            "scatter",
+            "scatterv",
+            "allgather",
+            "allgatherv",
+            "alltoall",
+            "alltoallv",
+            "alltoallw",
+            "allreduce",
+            "reduce",
+            "reduce_scatter",
+            "scan",
+            "exscan",
+            "reduce_scatter_block",
+        ];
+        NAMES[self as usize]
+    }
+}
+
 /// A one-sided access, at its origin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transfer {
@@ -96,4 +121,10 @@ pub enum Access {
     Put,
     Get,
     Accumulate,
+}
+
+impl Access {
+    pub fn name(self) -> &'static str {
+        ["put", "get", "accumulate"][self as usize]
+    }
 }

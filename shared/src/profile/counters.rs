@@ -92,18 +92,25 @@ pub struct Level {
     pub max: f64,
     pub sum: f64,
     pub last: f64,
+    pub squares: f64,
 }
 
 impl Level {
     pub fn of(value: f64) -> Self {
-        Self { samples: 1, min: value, max: value, sum: value, last: value }
+        Self { samples: 1, min: value, max: value, sum: value, last: value, squares: value * value }
     }
 
     pub fn mean(&self) -> f64 {
         self.sum / self.samples as f64
     }
 
+    /// A trace of format 1 has no squares, so its readings count as alike.
+    pub fn sum_of_squares(&self) -> f64 {
+        self.squares.max(self.sum * self.mean())
+    }
+
     fn merge(&mut self, later: &Self) {
+        self.squares += later.squares;
         self.samples = self.samples.wrapping_add(later.samples);
         (self.min, self.max) = (self.min.min(later.min), self.max.max(later.max));
         (self.sum, self.last) = (self.sum + later.sum, later.last);

@@ -166,6 +166,17 @@ impl Trace {
         })
     }
 
+    /// Visits every periodic summary that is left, each host's in order of time.
+    pub fn summaries(&mut self, mut visit: impl FnMut(HostId, &Profile)) {
+        for segment in self.segments().collect::<Vec<_>>() {
+            self.each_summary(segment, |trace, summary| {
+                if trace.range.touches(summary.span) {
+                    visit(segment.host, summary);
+                }
+            });
+        }
+    }
+
     fn list(&self) -> Result<Vec<(Name, u64)>, Error> {
         let names = (self.directory.list())
             .map_err(|cause| Error::Unreadable { path: self.path.clone(), cause })?;

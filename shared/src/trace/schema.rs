@@ -65,7 +65,7 @@ record!(PathStats: timed_calls, self_ns, estimated_ns);
 record!(CallerStats: calls, total_ns);
 record!(Counters: definitions, levels, no_hardware);
 record!(Counter: name, unit, group, is_level);
-record!(Level: samples, min, max, sum, last);
+record!(Level: samples, min, max, sum, last, squares);
 record!(ThreadCounters: totals, regions);
 record!(Count: value, estimated, provisional);
 record!(Schedule: parent_tid, created_in, cpu, waits);

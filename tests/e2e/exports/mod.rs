@@ -3,6 +3,7 @@
 mod destination;
 mod pictures;
 mod profiles;
+mod scripted;
 mod timelines;
 
 use std::process::Command;

@@ -41,7 +41,7 @@ fn tau_has_the_exact_count_of_thinned_calls() {
     let step = file.lines().find(|line| line.starts_with("\"step\" ")).unwrap();
     assert!(step.starts_with("\"step\" 5000000 ") && step.contains("VTOP_ESTIMATED"), "{step}");
     assert!(file.contains("times are partly estimates"));
-    let rows = file.lines().filter(|line| line.starts_with('"')).count();
+    let rows = file.lines().filter(|line| line.contains(" GROUP=")).count();
     assert!(file.starts_with(&format!("{rows} templated_functions")));
 }
 

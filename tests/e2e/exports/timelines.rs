@@ -38,7 +38,7 @@ fn assert_matches_report(found: &[Calls], report: &Report) {
 impl Recorded {
     /// One row of JSON values, each the result of a query. The trace processor must find no fault.
     #[track_caller]
-    fn query<const N: usize>(&self, queries: [&str; N]) -> [Value; N] {
+    pub(super) fn query<const N: usize>(&self, queries: [&str; N]) -> [Value; N] {
         const FAULTS: &str = "select json_group_array(name) from stats where value > 0 \
             and (severity != 'info' or name like '%error%' or name like '%misplaced%')";
         const UNFINISHED: &str = "select json_group_array(name) from slice where dur < 0";
@@ -57,7 +57,7 @@ impl Recorded {
 
     /// `otf2-print` must find no fault.
     #[track_caller]
-    fn archive(&self) -> Archive {
+    pub(super) fn archive(&self) -> Archive {
         let check =
             self.sandbox.command(&["otf2-print", "--silent", "-Werror", "out/traces.otf2"]).run();
         assert!(check.status == 0 && check.stderr.is_empty(), "{check}");
@@ -66,11 +66,14 @@ impl Recorded {
 }
 
 #[derive(Deserialize)]
-struct Archive {
+pub(super) struct Archive {
     regions: Vec<Calls>,
     groups: Value,
     threads: Vec<String>,
-    processes: Vec<String>,
+    pub processes: Vec<String>,
+    pub kinds: Value,
+    pub traffic: Value,
+    pub counters: Value,
 }
 
 const SLICES: &str = "select json_group_array(json_object('name', name, 'calls', calls, 'ns', ns)) \

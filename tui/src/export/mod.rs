@@ -12,6 +12,7 @@ mod names;
 mod numbering;
 mod otf2;
 mod perfetto;
+mod readings;
 mod scatter;
 mod subject;
 mod svg;

@@ -1,7 +1,7 @@
 //! The program's own text, made unable to pass for a format's syntax.
 
-use vtop_shared::ids::ThreadKey;
-use vtop_shared::profile::{Profile, Row};
+use vtop_shared::ids::{HostId, ImageKey, ThreadKey};
+use vtop_shared::profile::{Counter, CounterId, Profile, Row};
 
 use crate::report::views;
 use crate::text::{self, Charset};
@@ -28,6 +28,21 @@ pub fn xml(text: &str) -> String {
 /// A thread may have events and no figures: it was summed up with others, or the trace is cut.
 pub fn thread(profile: &Profile, key: ThreadKey) -> String {
     profile.threads.get(&key).map_or("unlisted thread".into(), |it| plain(&views::thread_name(it)))
+}
+
+pub fn process(profile: &Profile, image: ImageKey) -> String {
+    let Some(process) = profile.processes.get(&image) else { return "unlisted process".into() };
+    let rank = process.rank.map(|rank| format!("rank {rank} ")).unwrap_or_default();
+    format!("{rank}{} {}", text::program_name(&process.command), process.pid)
+}
+
+pub fn host(profile: &Profile, _: HostId) -> &str {
+    profile.run.as_ref().map_or("host", |run| &run.host_name)
+}
+
+pub fn counter(profile: &Profile, id: CounterId) -> Counter {
+    let lost = || Counter::level("", "(name lost)", "");
+    profile.counters.definitions.get(&id).cloned().unwrap_or_else(lost)
 }
 
 /// A region's exact count, and how much of it a timeline has.

@@ -29,6 +29,10 @@ impl<T: Clone + Eq + Hash> Numbering<T> {
         (number, true)
     }
 
+    pub fn get(&self, item: &T) -> Option<u64> {
+        self.numbers.get(item).copied()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
         (0..).zip(&self.items)
     }

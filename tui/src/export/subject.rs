@@ -4,9 +4,11 @@ use std::io;
 use std::rc::Rc;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use vtop_shared::ids::HostId;
 use vtop_shared::profile::{Profile, Row, Span};
 
 use super::interrupt::Interrupt;
+use super::readings::{Reading, Readings};
 use super::timeline::{Player, Sink};
 use crate::report::source::Source;
 use crate::report::views::marked_rows;
@@ -22,6 +24,7 @@ pub struct Subject {
     /// What the format itself has left out.
     pub format_notes: Vec<String>,
     source: Source,
+    readings: Readings,
     /// How many calls the timeline had, once it has been played.
     played_calls: Option<u64>,
 }
@@ -37,6 +40,7 @@ impl Subject {
             interrupt: Interrupt::default(),
             format_notes: Vec::new(),
             source,
+            readings: Readings::default(),
             played_calls: None,
         }
     }
@@ -65,7 +69,23 @@ impl Subject {
             progress.set_position(player.calls);
         }
         self.played_calls = Some(player.calls);
+        self.readings.sampled = std::mem::take(&mut player.sampled);
         player.finish()
+    }
+
+    /// Hands over the readings of each summary that ends in the time range. To follow `play`.
+    pub fn read_counters(
+        &mut self,
+        mut take: impl FnMut(HostId, &[Reading]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (end_ns, mut taken) = (self.span().end_ns, Ok(()));
+        self.source.trace.summaries(|host, summary| {
+            let readings = self.readings.of(summary);
+            if taken.is_ok() && summary.span.end_ns <= end_ns && !readings.is_empty() {
+                taken = self.interrupt.check().and_then(|()| take(host, &readings));
+            }
+        });
+        taken
     }
 
     /// Sentences on what the export lacks. Playing the timeline may add to them.

@@ -1,4 +1,5 @@
-//! TAU's profiles: a file `profile.PROCESS.0.THREAD` for each thread, with regions and call paths.
+//! TAU's profiles: a file `profile.PROCESS.0.THREAD` for each thread, with regions, call paths and
+//! counters.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -6,7 +7,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::{PathId, RegionId, ThreadKey};
-use vtop_shared::profile::{Profile, Row, Scope, Thread};
+use vtop_shared::profile::{Level, Profile, Row, Scope, Thread};
 
 use super::names::{self, Lineage};
 use super::subject::{Subject, progress};
@@ -27,7 +28,8 @@ pub fn owns(entry: &str) -> bool {
 
 pub fn write(subject: &mut Subject, directory: &Path) -> io::Result<()> {
     let profile = &*subject.profile;
-    let keys: Vec<_> = profile.threads.keys().copied().collect();
+    let mut keys: Vec<_> = profile.threads.keys().copied().collect();
+    keys.sort_by_key(|key| profile.order_of(key.image));
     let processes: Vec<_> = keys.chunk_by(|a, b| a.image == b.image).collect();
     let widest = processes.iter().map(|threads| threads.len()).max().unwrap_or(0);
     let tree = Tree::new(profile, Scope::All);
@@ -38,9 +40,12 @@ pub fn write(subject: &mut Subject, directory: &Path) -> io::Result<()> {
         common_tree: is_filled.then_some(tree),
         title: subject.title(),
         notes: subject.notes(),
+        first: keys.first().copied(),
     };
-    for (node, threads) in progress(processes.len() as u64).wrap_iter(processes.iter().enumerate())
-    {
+    let mut next_node = 0;
+    for threads in progress(processes.len() as u64).wrap_iter(processes.iter()) {
+        let node = profile.rank_of(threads[0].image).map_or(0, u64::from).max(next_node);
+        next_node = node + 1;
         for number in 0..if is_filled { widest } else { threads.len() } {
             subject.interrupt.check()?;
             let path = directory.join(format!("profile.{node}.0.{number}"));
@@ -50,7 +55,7 @@ pub fn write(subject: &mut Subject, directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Readers tell regions apart by name alone.
+/// Readers tell regions apart by name alone. A source line after it makes Hatchet fail.
 fn labels(profile: &Profile) -> FxHashMap<RegionId, String> {
     let mut uses = FxHashMap::<&str, usize>::default();
     profile.regions.values().for_each(|region| *uses.entry(&region.name).or_default() += 1);
@@ -79,6 +84,8 @@ struct Files<'a> {
     common_tree: Option<Tree>,
     title: String,
     notes: Vec<String>,
+    /// Its file has the levels, which are of the whole run.
+    first: Option<ThreadKey>,
 }
 
 impl Files<'_> {
@@ -114,7 +121,35 @@ impl Files<'_> {
                 "|TAU_CALLPATH",
             )?;
         }
-        writeln!(out, "0 aggregates")
+        writeln!(out, "0 aggregates")?;
+        self.write_counters(out, thread, key == self.first)
+    }
+
+    /// As user events. A sum is one event of that size.
+    fn write_counters(
+        &self,
+        out: &mut dyn Write,
+        thread: &Thread,
+        has_levels: bool,
+    ) -> io::Result<()> {
+        let sums = thread.counters.totals.iter().map(|(&id, count)| {
+            (
+                id,
+                Level::of(count.amount() as f64),
+                if count.is_estimate() { " (estimate)" } else { "" },
+            )
+        });
+        let levels = self.profile.counters.levels.iter().filter(|_| has_levels);
+        let events: Vec<_> = sums.chain(levels.map(|(&id, &level)| (id, level, ""))).collect();
+        writeln!(out, "{} userevents\n# eventname numevents max min mean sumsqr", events.len())?;
+        events.into_iter().try_for_each(|(id, level, remark)| {
+            let counter = names::counter(self.profile, id);
+            let unit =
+                if counter.unit.is_empty() { "".into() } else { format!(" ({})", counter.unit) };
+            let name = names::without(&format!("{}{unit}{remark}", counter.name), &MARKS);
+            let (Level { samples, max, min, .. }, mean) = (level, level.mean());
+            writeln!(out, r#""{name}" {samples} {max} {min} {mean} {}"#, level.sum_of_squares())
+        })
     }
 
     fn label(&self, region: RegionId) -> &str {
@@ -140,6 +175,8 @@ impl Files<'_> {
                 ("pid", thread.pid.to_string()),
                 ("tid", thread.tid.to_string()),
             ]);
+            attributes
+                .extend(self.profile.rank_of(key.image).map(|it| ("MPI Rank", it.to_string())));
         }
         attributes.extend((!self.notes.is_empty()).then(|| ("Notes", self.notes.join("; "))));
         write!(out, "# Name Calls Subrs Excl Incl ProfileCalls # <metadata>")?;

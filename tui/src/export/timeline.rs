@@ -6,12 +6,14 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use rustc_hash::FxHashSet;
 use vtop_shared::events::{Event, EventBlock, ThreadState};
 use vtop_shared::ids::{RegionId, ThreadKey};
-use vtop_shared::profile::Span;
+use vtop_shared::points::Point;
+use vtop_shared::profile::{CounterId, Span};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step<'a> {
     /// `thinned` says that calls of this region around this one were not timed.
     Enter {
         region: RegionId,
@@ -24,6 +26,7 @@ pub enum Step {
     },
     BeginState(ThreadState),
     EndState,
+    Point(&'a Point),
 }
 
 pub trait Sink {
@@ -46,6 +49,8 @@ pub trait Sink {
 pub struct Player<'a, S: Sink> {
     /// How many calls have begun within the range.
     pub calls: u64,
+    /// The counters that there were samples of.
+    pub sampled: FxHashSet<CounterId>,
     sink: &'a mut S,
     range: Span,
     threads: BTreeMap<ThreadKey, (Cursor, S::Lane)>,
@@ -53,14 +58,19 @@ pub struct Player<'a, S: Sink> {
 
 impl<'a, S: Sink> Player<'a, S> {
     pub fn new(sink: &'a mut S, range: Span) -> Self {
-        Self { calls: 0, sink, range, threads: BTreeMap::new() }
+        Self { calls: 0, sampled: FxHashSet::default(), sink, range, threads: BTreeMap::new() }
     }
 
     /// The block must touch the range.
     pub fn play(&mut self, block: &EventBlock) -> io::Result<()> {
         let open = || (Cursor::default(), self.sink.open(block.thread));
         let (cursor, lane) = self.threads.entry(block.thread).or_insert_with(open);
-        self.calls += cursor.play(block, self.range, &mut |at_ns, step| {
+        let points: Vec<_> = block.points().collect();
+        self.sampled.extend(points.iter().filter_map(|point| match point {
+            Some(Point::Sample { counter, .. }) => Some(counter),
+            _ => None,
+        }));
+        self.calls += cursor.play(block, &points, self.range, &mut |at_ns, step| {
             self.sink.step(lane, at_ns, step);
         });
         self.sink.flush(lane)
@@ -89,23 +99,30 @@ struct Cursor {
 
 impl Cursor {
     /// Returns how many calls began.
-    fn play(&mut self, block: &EventBlock, range: Span, emit: &mut impl FnMut(u64, Step)) -> u64 {
+    fn play<'p>(
+        &mut self,
+        block: &EventBlock,
+        points: &'p [Option<Point>],
+        range: Span,
+        emit: &mut impl FnMut(u64, Step<'p>),
+    ) -> u64 {
         if block.span.start_ns < self.now_ns {
             return 0;
         }
-        let mut events = block.events().take_while(|&(at_ns, _)| at_ns <= range.end_ns).peekable();
+        let (mut events, mut points) = (block.events(), points.iter());
         if block.span.start_ns > self.now_ns || !self.is_shown {
             self.hide(emit);
             self.restart(block);
-            while let Some((at_ns, event)) = events.next_if(|&(at_ns, _)| at_ns < range.start_ns) {
-                self.take(at_ns, event, &mut |_, _| {});
+            let early = block.events().take_while(|&(at_ns, _)| at_ns < range.start_ns).count();
+            for (at_ns, event) in events.by_ref().take(early) {
+                self.take(at_ns, event, &mut points, &mut |_, _| {});
             }
             self.show(block.span.start_ns.max(range.start_ns), emit);
         }
         let mut calls = 0;
-        for (at_ns, event) in events {
+        for (at_ns, event) in events.take_while(|&(at_ns, _)| at_ns <= range.end_ns) {
             calls += u64::from(matches!(event, Event::Enter { .. }));
-            self.take(at_ns, event, emit);
+            self.take(at_ns, event, &mut points, emit);
         }
         self.now_ns = self.now_ns.max(block.span.end_ns.min(range.end_ns));
         calls
@@ -117,8 +134,14 @@ impl Cursor {
         self.unlisted = (block.depth.saturating_sub(self.open.len() as u32), self.open.len());
     }
 
-    #[inline]
-    fn take(&mut self, at_ns: u64, event: Event, emit: &mut impl FnMut(u64, Step)) {
+    #[inline(always)]
+    fn take<'p>(
+        &mut self,
+        at_ns: u64,
+        event: Event,
+        points: &mut std::slice::Iter<'p, Option<Point>>,
+        emit: &mut impl FnMut(u64, Step<'p>),
+    ) {
         self.now_ns = at_ns;
         match event {
             Event::Enter { region, thinned } => {
@@ -133,7 +156,11 @@ impl Cursor {
                     emit(at_ns, Step::Leave { region, duration_ns: start_ns.map(|it| at_ns - it) });
                 }
             }
-            Event::Point => {}
+            Event::Point => {
+                if let Some(Some(point)) = points.next() {
+                    emit(at_ns, Step::Point(point));
+                }
+            }
             Event::State(state) => {
                 self.state = state;
                 emit(at_ns, Step::EndState);
@@ -142,7 +169,7 @@ impl Cursor {
         }
     }
 
-    fn show(&mut self, at_ns: u64, emit: &mut impl FnMut(u64, Step)) {
+    fn show<'p>(&mut self, at_ns: u64, emit: &mut impl FnMut(u64, Step<'p>)) {
         (self.now_ns, self.is_shown) = (at_ns, true);
         emit(at_ns, Step::BeginState(self.state));
         for (region, start_ns) in &mut self.open {
@@ -151,7 +178,7 @@ impl Cursor {
         }
     }
 
-    fn hide(&mut self, emit: &mut impl FnMut(u64, Step)) {
+    fn hide<'p>(&mut self, emit: &mut impl FnMut(u64, Step<'p>)) {
         if std::mem::take(&mut self.is_shown) {
             for (region, _) in self.open.drain(..).rev() {
                 emit(self.now_ns, Step::Leave { region, duration_ns: None });
@@ -192,11 +219,11 @@ mod tests {
         block
     }
 
-    fn steps(blocks: &[EventBlock], range: Span) -> Vec<(u64, Step)> {
+    fn steps(blocks: &[EventBlock], range: Span) -> Vec<(u64, Step<'static>)> {
         let (mut cursor, mut steps) = (Cursor::default(), Vec::new());
         let mut emit = |at_ns, step| steps.push((at_ns, step));
         for block in blocks {
-            cursor.play(block, range, &mut emit);
+            cursor.play(block, &[], range, &mut emit);
         }
         cursor.hide(&mut emit);
         steps
@@ -208,7 +235,7 @@ mod tests {
             Step::Enter { region, .. } => Some(format!("+{}@{at_ns}", region.0)),
             Step::Leave { region, duration_ns: Some(_) } => Some(format!("-{}@{at_ns}", region.0)),
             Step::Leave { region, duration_ns: None } => Some(format!("~{}@{at_ns}", region.0)),
-            Step::BeginState(_) | Step::EndState => None,
+            _ => None,
         });
         words.collect::<Vec<_>>().join(" ")
     }

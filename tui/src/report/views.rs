@@ -25,6 +25,7 @@ pub enum By {
     Region,
     Thread,
     Process,
+    Rank,
     Module,
     Group,
     Tree,
@@ -78,6 +79,7 @@ pub fn sheet(profile: &Profile, rows: &[Row], by: By, sort: Option<Sort>) -> any
         By::Region => Sheet::new(&blank_row(), rows, |row| view.region(row)),
         By::Thread => Sheet::new(&Thread::default(), profile.threads.values(), thread),
         By::Process => processes(profile),
+        By::Rank => ranks(profile)?,
         By::Module => view.sums(rows, "MODULE", |region| &region.module),
         By::Group => view.sums(rows, "GROUP", |region| &region.group),
         By::Tree => view.tree(rows),
@@ -327,7 +329,7 @@ fn calls_of(thread: &Thread) -> u64 {
 }
 
 /// In one pass over the threads, since a run may have thousands of processes.
-fn processes(profile: &Profile) -> Sheet {
+fn sums_by_process(profile: &Profile) -> BTreeMap<ImageKey, Overview> {
     let mut sums = BTreeMap::<ImageKey, Overview>::new();
     for (key, thread) in &profile.threads {
         let sum = sums.entry(key.image).or_default();
@@ -335,15 +337,35 @@ fn processes(profile: &Profile) -> Sheet {
         sum.threads = sum.threads.saturating_add(thread.folded.max(1));
         sum.times.add(&thread.times);
     }
-    Sheet::new(Default::default(), sums, |(image, sum): (ImageKey, Overview)| {
-        let mut fields = vec![
-            field("name", "COMMAND", Text(process_name(profile, image))),
-            field("pid", "PID", profile.processes.get(&image).map(|it| Id(it.pid.into()))),
-            field("threads", "THREADS", Count(sum.threads)),
-        ];
-        fields.extend(activity(&sum.times, sum.calls));
-        fields
+    sums
+}
+
+fn processes(profile: &Profile) -> Sheet {
+    Sheet::new(Default::default(), sums_by_process(profile), |(image, sum)| {
+        process(profile, image, sum)
     })
+}
+
+fn ranks(profile: &Profile) -> anyhow::Result<Sheet> {
+    let sums = sums_by_process(profile).into_iter();
+    let mut sums: Vec<_> = sums.filter(|&(image, _)| profile.rank_of(image).is_some()).collect();
+    ensure!(!sums.is_empty(), "no process of this run called MPI_Init: use --by process");
+    sums.sort_by_key(|&(image, _)| profile.order_of(image));
+    Ok(Sheet::new(Default::default(), sums, |(image, sum)| {
+        let mut fields = process(profile, image, sum);
+        fields.insert(1, field("rank", "RANK", profile.rank_of(image).map(|it| Id(it.into()))));
+        fields
+    }))
+}
+
+fn process(profile: &Profile, image: ImageKey, sum: Overview) -> Vec<Field> {
+    let mut fields = vec![
+        field("name", "COMMAND", Text(process_name(profile, image))),
+        field("pid", "PID", profile.processes.get(&image).map(|it| Id(it.pid.into()))),
+        field("threads", "THREADS", Count(sum.threads)),
+    ];
+    fields.extend(activity(&sum.times, sum.calls));
+    fields
 }
 
 pub fn process_name(profile: &Profile, image: ImageKey) -> String {

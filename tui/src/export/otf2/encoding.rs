@@ -16,8 +16,9 @@ pub const END: [u8; 2] = [0x02, 0x01];
 const HEADER_BYTES: usize = 18;
 const LAST_EVENT_OFFSET: u64 = 10;
 const TIMESTAMP: u8 = 5;
-/// A timestamp, and an event that is a type and a number.
-const MAX_EVENT_BYTES: usize = 9 + 10;
+const TIMESTAMP_BYTES: usize = 9;
+/// A type and a number.
+const MAX_SHORT_EVENT_BYTES: usize = 10;
 
 #[derive(Clone, Copy)]
 pub enum Field {
@@ -56,6 +57,8 @@ pub struct Chunks {
     full: Vec<(u64, u64)>,
     latest_offset: u64,
     latest_ns: Option<u64>,
+    /// Whether the latest chunk has a timestamp.
+    is_stamped: bool,
 }
 
 impl Chunks {
@@ -70,6 +73,7 @@ impl Chunks {
             full: Vec::new(),
             latest_offset: 0,
             latest_ns: None,
+            is_stamped: false,
         };
         chunks.begin_chunk();
         chunks
@@ -78,28 +82,30 @@ impl Chunks {
     /// An event of one of the types that are a number without a length.
     #[inline]
     pub fn put_event(&mut self, at_ns: u64, kind: u8, number: u64) {
-        self.make_room(MAX_EVENT_BYTES);
+        self.stamp(at_ns, MAX_SHORT_EVENT_BYTES);
         let before = self.pending.len();
-        if self.latest_ns.replace(at_ns) != Some(at_ns) {
-            self.pending.push(TIMESTAMP);
-            self.pending.extend_from_slice(&at_ns.to_le_bytes());
-        }
         self.pending.push(kind);
         Field::Number(number).put(&mut self.pending);
         self.room -= self.pending.len() - before;
         self.events += 1;
     }
 
+    pub fn put_long_event(&mut self, at_ns: u64, kind: u8, fields: &[Field]) {
+        let record = record(kind, fields);
+        self.stamp(at_ns, record.len());
+        self.append(&record);
+        self.events += 1;
+    }
+
     /// It must fit a chunk.
-    pub fn put_record(&mut self, kind: u8, payload: &[u8]) {
-        let length = match u8::try_from(payload.len()) {
-            Ok(length) if length != 0xff => vec![length],
-            _ => [&[0xff], &(payload.len() as u64).to_le_bytes()[..]].concat(),
-        };
-        let record = [&[kind], &length[..], payload].concat();
+    pub fn put_record(&mut self, kind: u8, fields: &[Field]) {
+        let record = record(kind, fields);
         self.make_room(record.len());
-        self.room -= record.len();
-        self.pending.extend(record);
+        self.append(&record);
+    }
+
+    pub fn latest_ns(&self) -> Option<u64> {
+        self.latest_ns
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -115,6 +121,23 @@ impl Chunks {
     pub fn finish(mut self) -> io::Result<()> {
         self.end_chunk(&END);
         self.flush()
+    }
+
+    /// Sets the time for an event of up to `bytes`, in the chunk that will have it.
+    #[inline]
+    fn stamp(&mut self, at_ns: u64, bytes: usize) {
+        self.make_room(TIMESTAMP_BYTES + bytes);
+        if self.latest_ns.replace(at_ns) != Some(at_ns) || !self.is_stamped {
+            self.is_stamped = true;
+            self.append(&[TIMESTAMP]);
+            self.append(&at_ns.to_le_bytes());
+        }
+    }
+
+    #[inline]
+    fn append(&mut self, bytes: &[u8]) {
+        self.room -= bytes.len();
+        self.pending.extend_from_slice(bytes);
     }
 
     #[inline]
@@ -134,6 +157,17 @@ impl Chunks {
         self.latest_offset = self.written + self.pending.len() as u64;
         self.pending.extend(MAGIC);
         self.pending.extend([self.events + 1, 0].map(u64::to_le_bytes).as_flattened());
-        (self.room, self.latest_ns) = (self.chunk_bytes - HEADER_BYTES, None);
+        (self.room, self.is_stamped) = (self.chunk_bytes - HEADER_BYTES, false);
     }
+}
+
+fn record(kind: u8, fields: &[Field]) -> Vec<u8> {
+    let mut record = Vec::with_capacity(64);
+    record.extend([kind, 0xff]);
+    fields.iter().for_each(|field| field.put(&mut record));
+    match record.len() - 2 {
+        length @ ..0xff => record[1] = length as u8,
+        length => drop(record.splice(2..2, (length as u64).to_le_bytes())),
+    }
+    record
 }

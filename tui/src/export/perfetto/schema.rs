@@ -14,6 +14,7 @@ pub const SEQUENCE_CLOCK: u32 = 64;
 pub const SLICE_BEGIN: u32 = 1;
 pub const SLICE_END: u32 = 2;
 pub const INSTANT: u32 = 3;
+pub const COUNTER: u32 = 4;
 
 #[derive(Message)]
 pub struct Packet {
@@ -82,13 +83,21 @@ pub struct TrackEvent {
     pub name_id: u64,
     #[prost(uint64, tag = "11")]
     pub track: u64,
+    #[prost(string, tag = "23")]
+    pub name: String,
+    #[prost(double, optional, tag = "44")]
+    pub value: Option<f64>,
+    #[prost(fixed64, optional, tag = "47")]
+    pub flow_start: Option<u64>,
+    #[prost(fixed64, optional, tag = "48")]
+    pub flow_end: Option<u64>,
 }
 
 #[derive(Message)]
 pub struct Annotation {
     #[prost(string, tag = "10")]
     pub name: String,
-    #[prost(oneof = "Value", tags = "2, 3, 6")]
+    #[prost(oneof = "Value", tags = "2, 3, 5, 6")]
     pub value: Option<Value>,
 }
 
@@ -98,6 +107,8 @@ pub enum Value {
     Flag(bool),
     #[prost(uint64, tag = "3")]
     Number(u64),
+    #[prost(double, tag = "5")]
+    Real(f64),
     #[prost(string, tag = "6")]
     Text(String),
 }
@@ -130,6 +141,14 @@ pub struct Track {
     pub thread: Option<Thread>,
     #[prost(uint64, tag = "5")]
     pub parent: u64,
+    #[prost(message, optional, tag = "8")]
+    pub counter: Option<Counter>,
+}
+
+#[derive(Message)]
+pub struct Counter {
+    #[prost(string, tag = "6")]
+    pub unit: String,
 }
 
 #[derive(Message)]
