@@ -227,6 +227,12 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    fn host()(name in text(), clock_error_ns in option::of(number())) -> crate::profile::Host {
+        crate::profile::Host { name, clock_error_ns, is_lost: false }
+    }
+}
+
 fn image_key() -> impl Strategy<Value = ImageKey> {
     (1..4_u32).prop_map(|serial| ImageKey { host: HostId(0), serial })
 }
@@ -240,13 +246,14 @@ prop_compose! {
         processes in btree_map(image_key(), process(), 0..2),
         threads in btree_map((0..4_u32).prop_map(thread_key), thread(), 0..3),
         counters in counters(),
+        hosts in btree_map((0..3_u32).prop_map(HostId), host(), 0..2),
         communicators in btree_map((0..3_u64).prop_map(CommunicatorId), communicator(), 0..2),
     ) -> Profile {
         let path = |(parent, region): (PathId, _)| (parent.child(region), Path { parent, region });
         Profile {
             span, pauses, lost_events, run, notices, modules, regions: regions.into_iter().collect(),
             paths: paths.into_iter().map(path).collect(), processes, threads, counters,
-            communicators,
+            hosts, communicators,
         }
     }
 }

@@ -3,12 +3,13 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use interprocess::ConnectWaitMode;
 use interprocess::local_socket::prelude::*;
-use interprocess::local_socket::{ConnectOptions, GenericFilePath, Stream};
+use interprocess::local_socket::{ConnectOptions, GenericFilePath};
 
 use crate::profile::{Ending, Profile};
 use crate::protocol::{Control, Request, Response, Update};
@@ -25,7 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// After an error the connection is out of step and should be dropped.
 #[derive(Debug)]
 pub struct Client {
-    stream: Stream,
+    stream: UnixStream,
+    is_remote: bool,
 }
 
 /// Sends a request and takes apart the one kind of response that answers it.
@@ -52,16 +54,35 @@ impl Client {
         if !socket::may_talk(socket::own_uid(), uid) {
             return Err(Error::OtherUser { uid });
         }
-        let mut client = Self { stream };
+        let mut client = Self { stream: socket::unwrap_stream(stream), is_remote: false };
         client.set_patience(patience)?;
         wire::write_greeting(&mut client.stream)?;
         wire::read_greeting(&mut client.stream)?;
         Ok(client)
     }
 
-    fn set_patience(&self, patience: Duration) -> Result<(), Error> {
-        self.stream.set_recv_timeout(Some(patience))?;
-        Ok(self.stream.set_send_timeout(Some(patience))?)
+    /// For a stream that ssh carries to a collector. It waits for as long as the user needs to log in.
+    pub fn remote(mut stream: UnixStream) -> Result<Self, Error> {
+        wire::find_greeting(&mut stream)?;
+        wire::write_greeting(&mut stream)?;
+        let client = Self { stream, is_remote: true };
+        client.set_patience(PATIENCE).map(|()| client)
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.is_remote
+    }
+
+    /// For whoever carries this connection on.
+    pub fn into_stream(self) -> Result<UnixStream, Error> {
+        self.stream.set_read_timeout(None)?;
+        self.stream.set_write_timeout(None)?;
+        Ok(self.stream)
+    }
+
+    pub fn set_patience(&self, patience: Duration) -> Result<(), Error> {
+        self.stream.set_read_timeout(Some(patience))?;
+        Ok(self.stream.set_write_timeout(Some(patience))?)
     }
 
     /// Connects to the run that a process, or the `vtop` that launched it, belongs to.
@@ -133,7 +154,20 @@ impl Client {
         ask!(self, Request::ProgramEnded(ending, peak_bytes), Response::Yes => ())
     }
 
-    fn agrees(&mut self, request: &Request) -> Result<bool, Error> {
+    pub fn options(&mut self) -> Result<Vec<String>, Error> {
+        ask!(self, Request::Options, Response::Options(options) => options)
+    }
+
+    /// The stream on which a collector on `node` can join this one's job.
+    pub fn into_link(mut self, node: &str) -> Result<UnixStream, Error> {
+        match self.agrees(&Request::Link { node: node.into() })? {
+            true => self.into_stream(),
+            false => Err(Error::Closed),
+        }
+    }
+
+    /// For a request that is answered by `Yes` or `No`.
+    pub fn agrees(&mut self, request: &Request) -> Result<bool, Error> {
         ask!(self, request, Response::Yes => true, Response::No => false)
     }
 }
@@ -221,7 +255,7 @@ fn ask_collector(path: &Path, collector: u32, question: &Request) -> Search {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::net::{UnixListener, UnixStream};
+    use std::os::unix::net::UnixListener;
 
     use super::*;
     use crate::socket::Listener;

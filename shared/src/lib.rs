@@ -6,6 +6,7 @@ pub mod aggregator;
 pub mod client;
 pub mod events;
 pub mod ids;
+pub mod job;
 pub mod perf_events;
 pub mod points;
 pub mod profile;

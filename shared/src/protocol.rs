@@ -32,6 +32,18 @@ pub enum Request {
     /// From the launcher, which as the parent alone learns how the program ended, and the most
     /// bytes that it had resident. Answered by `Yes`.
     ProgramEnded(Ending, Option<u64>),
+    /// The same as `Update`, but current as of the request.
+    News,
+    /// The options that other nodes of the job need. Answered by `Options`.
+    Options,
+    /// Makes this connection a [`crate::job::Link`] to a collector on the named node. Answered by
+    /// `Yes`, or `No` if the run is over.
+    Link { node: String },
+    /// Answered once the job has all that this collector has finished: by `Yes` if it is the one to
+    /// print the job's summary.
+    Deliver,
+    /// Answered by `Yes` once the whole job has finished, or by `No` after some seconds.
+    AwaitEnd,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +69,7 @@ pub enum Response {
         offset: u64,
         bytes: Vec<u8>,
     },
+    Options(Vec<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

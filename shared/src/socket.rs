@@ -6,6 +6,7 @@ use std::fs::{self, DirBuilder};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use interprocess::local_socket::prelude::*;
@@ -69,6 +70,16 @@ pub(crate) fn collector_of(path: &Path) -> Option<u32> {
 /// The path of a run's other socket, which serves the runtime.
 pub fn for_runtime(path: &Path) -> PathBuf {
     path.with_extension("runtime")
+}
+
+/// The way back from [`for_runtime`].
+pub fn for_clients(path: &Path) -> PathBuf {
+    path.with_extension("sock")
+}
+
+pub(crate) fn unwrap_stream(stream: Stream) -> UnixStream {
+    let Stream::UdSocket(stream) = stream;
+    std::os::fd::OwnedFd::from(stream).into()
 }
 
 pub(crate) fn own_uid() -> u32 {
@@ -144,6 +155,11 @@ impl Connection {
 
     pub fn send(&mut self, response: &Response) -> Result<(), Error> {
         wire::write_frame(&mut self.stream, response, MAX_RESPONSE_BYTES)
+    }
+
+    /// For a connection that now carries something else.
+    pub fn into_stream(self) -> UnixStream {
+        unwrap_stream(self.stream)
     }
 
     fn greet(&mut self) -> Result<(), Error> {

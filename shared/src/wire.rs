@@ -19,6 +19,7 @@ pub const MAX_REQUEST_BYTES: u32 = 1 << 20;
 pub const MAX_RESPONSE_BYTES: u32 = 1 << 30;
 
 const MAGIC: [u8; 8] = *b"vtopwire";
+const MAX_BANNER_BYTES: usize = 1 << 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -79,6 +80,19 @@ pub fn read_greeting(input: &mut impl Read) -> Result<(), Error> {
         VERSION => Ok(()),
         theirs => Err(Error::Version { theirs }),
     }
+}
+
+/// The same on a stream from another node, where a login script may have printed something first.
+pub fn find_greeting(input: &mut impl Read) -> Result<(), Error> {
+    let mut latest = [0; MAGIC.len()];
+    for _ in 0..MAX_BANNER_BYTES {
+        latest.rotate_left(1);
+        [latest[MAGIC.len() - 1]] = read_array(input)?;
+        if latest == MAGIC {
+            return read_greeting(&mut MAGIC.as_slice().chain(input));
+        }
+    }
+    Err(Error::NotVtop)
 }
 
 pub fn write_frame(

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use serde::{Deserialize, Serialize};
-use vtop_collector::{Collector, Job, Start};
+use vtop_collector::{Collector, Job, Part, Start};
 use vtop_shared::settings::Settings;
 
 use crate::cache::Cache;
@@ -65,7 +65,7 @@ fn run_launched(job: Job, mut launcher: UnixStream) -> anyhow::Result<()> {
     become_independent(&Vec::from_iter(terminal.into_iter().chain([launcher.as_raw_fd()])));
     // So that `pkill -f` for the program does not match its collector.
     inherited::replace_command_line(b"vtop\0collect");
-    let started = Collector::start(job);
+    let started = Collector::start(job, Part::default());
     let reply: Reply = match &started {
         Ok(it) => Ok(Addresses { run: it.run_address().into(), socket: it.socket_path().into() }),
         Err(error) => Err(format!("{error:#}")),
@@ -79,13 +79,19 @@ fn run_launched(job: Job, mut launcher: UnixStream) -> anyhow::Result<()> {
 pub fn run(CollectArgs { preloaded: pid, settings }: CollectArgs) -> anyhow::Result<()> {
     become_independent(&[]);
     let words = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let started = Collector::start(Job {
-        settings,
-        program_pid: pid,
-        command: String::from_utf8_lossy(&words).split_terminator('\0').map(Into::into).collect(),
-        start: Start::Preloaded,
-        cache_directory: Cache::install().ok().map(|cache| cache.plans()),
-    });
+    let started = Collector::start(
+        Job {
+            settings,
+            program_pid: pid,
+            command: String::from_utf8_lossy(&words)
+                .split_terminator('\0')
+                .map(Into::into)
+                .collect(),
+            start: Start::Preloaded,
+            cache_directory: Cache::install().ok().map(|cache| cache.plans()),
+        },
+        Part::default(),
+    );
     let collector = started.context("the program runs untraced")?;
     // The library reads once, so this is one write.
     io::stdout().write_all(format!("{}\n", collector.run_address()).as_bytes())?;

@@ -14,6 +14,7 @@ mod clock;
 mod counting;
 mod files;
 mod inbox;
+mod job;
 mod locator;
 pub mod machine;
 pub mod module;
@@ -40,9 +41,11 @@ use vtop_shared::trace;
 
 use self::clock::Origin;
 use self::files::Files;
+pub use self::job::Part;
+use self::job::{Hub, Place};
 use self::reception::Reception;
 use self::run::Run;
-use self::server::Server;
+use self::server::{Server, Sources};
 use self::terminal::Terminal;
 use self::writer::Writer;
 
@@ -78,7 +81,7 @@ pub struct Collector {
 
 impl Collector {
     /// Once this returns, the trace exists and the program may go on.
-    pub fn start(mut job: Job) -> anyhow::Result<Self> {
+    pub fn start(mut job: Job, part: Part) -> anyhow::Result<Self> {
         let origin = Origin::now();
         raise_limits();
         tune_allocator();
@@ -89,7 +92,8 @@ impl Collector {
             std::thread::Builder::new().spawn(move || files.anticipate(&path))?;
         }
         let listener = Listener::bind()?;
-        let directory = create_trace_directory(&job)?;
+        let place = Place::take(&mut job, part, origin)?;
+        let directory = place.directory();
         let budget = (!job.settings.all).then_some(job.settings.budget);
         let writer = Writer::start(directory.as_deref(), budget)?;
         let master = match &mut job.start {
@@ -99,7 +103,8 @@ impl Collector {
         let terminal =
             master.map(|master| Terminal::hold(master, directory.as_deref())).transpose()?;
         let has_terminal = terminal.is_some();
-        let server = Server::open(listener, sender.clone(), writer.clone(), terminal)?;
+        let sources = Sources { run: sender.clone(), writer: writer.clone(), terminal, origin };
+        let server = Server::open(listener, Hub::start(sources, place, &job.settings)?)?;
         let path = socket::for_runtime(server.path());
         let reception = Reception::open(path, &job.settings, origin, Arc::clone(&files), sender)
             .context("cannot listen for the program")?;

@@ -103,7 +103,7 @@ impl Target {
 
     pub fn observation(self, observed: Observed) -> Option<Observation> {
         let (time, pid, tid, change) = observed?;
-        Some(Observation { at_ns: self.origin.since(time), pid, tid, change })
+        Some(Observation { at_ns: self.origin.of_perf_record(time), pid, tid, change })
     }
 }
 

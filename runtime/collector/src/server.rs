@@ -5,32 +5,31 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use vtop_shared::profile::Notice;
 use vtop_shared::protocol::{Request, Response};
 use vtop_shared::socket::{Connection, Listener};
 
+use crate::clock::Origin;
 use crate::inbox::{ClientId, Letter, Question, Sender};
+use crate::job::{self, Hub};
 use crate::terminal::Terminal;
 use crate::writer::Writer;
 
 pub struct Server(Arc<Listener>);
 
-#[derive(Clone)]
-struct Sources {
-    run: Sender,
-    writer: Writer,
-    terminal: Option<Terminal>,
+/// What answers for this collector's own run.
+pub struct Sources {
+    pub run: Sender,
+    pub writer: Writer,
+    pub terminal: Option<Terminal>,
+    pub origin: Origin,
 }
 
 impl Server {
-    pub fn open(
-        listener: Listener,
-        run: Sender,
-        writer: Writer,
-        terminal: Option<Terminal>,
-    ) -> anyhow::Result<Self> {
+    pub fn open(listener: Listener, hub: Arc<Hub>) -> anyhow::Result<Self> {
         let server = Self(Arc::new(listener));
-        let (listener, sources) = (Arc::clone(&server.0), Sources { run, writer, terminal });
-        thread::Builder::new().spawn(move || accept(&listener, &sources))?;
+        let listener = Arc::clone(&server.0);
+        thread::Builder::new().spawn(move || accept(&listener, &hub))?;
         Ok(server)
     }
 
@@ -45,11 +44,10 @@ impl Drop for Server {
     }
 }
 
-fn accept(listener: &Listener, sources: &Sources) {
-    for client in 0.. {
-        let sources = sources.clone();
-        let serve =
-            |connection| thread::Builder::new().spawn(move || sources.serve(client, connection));
+fn accept(listener: &Listener, hub: &Arc<Hub>) {
+    loop {
+        let hub = Arc::clone(hub);
+        let serve = |connection| thread::Builder::new().spawn(move || serve(&hub, connection));
         if !listener.accept().is_ok_and(|connection| serve(connection).is_ok()) {
             // Out of descriptors or threads, until some process ends.
             thread::sleep(Duration::from_millis(10));
@@ -57,17 +55,43 @@ fn accept(listener: &Listener, sources: &Sources) {
     }
 }
 
+fn serve(hub: &Arc<Hub>, mut connection: Connection) {
+    // Other collectors of the job know it by the same number.
+    let client = job::random();
+    hub.join(client);
+    while let Ok(Some(request)) = connection.receive() {
+        if let Request::Link { node } = request {
+            hub.adopt(connection, &node);
+            break;
+        } else if hub.answer(client, request).is_none_or(|it| connection.send(&it).is_err()) {
+            break;
+        }
+    }
+    hub.leave(client);
+}
+
 impl Sources {
-    fn serve(&self, client: ClientId, mut connection: Connection) {
+    pub fn join(&self, client: ClientId) {
         self.run.post(Letter::Joined(client));
-        while let Ok(Some(request)) = connection.receive()
-            && let Some(response) = self.answer(client, request)
-            && connection.send(&response).is_ok()
-        {}
+    }
+
+    pub fn leave(&self, client: ClientId) {
         self.run.post_and_wake(Letter::Left(client));
     }
 
-    fn answer(&self, client: ClientId, request: Request) -> Option<Response> {
+    pub fn tell(&self, notice: Notice) {
+        self.run.post(Letter::Notice(notice));
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.writer.is_finished()
+    }
+
+    pub fn set_budget(&self, bytes: u64) {
+        self.writer.set_budget(bytes);
+    }
+
+    pub fn answer(&self, client: ClientId, request: Request) -> Option<Response> {
         Some(match (request, &self.terminal) {
             (Request::Timeline(query), _) => Response::Timeline(self.writer.timeline(query)),
             (Request::Output { offset }, Some(terminal)) => {

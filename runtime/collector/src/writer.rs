@@ -1,11 +1,11 @@
 //! The thread that compresses and writes the trace, so that a slow disk does not hold up reading.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 
 use vtop_shared::events::EventBlock;
-use vtop_shared::ids::HostId;
 use vtop_shared::profile::Profile;
 use vtop_shared::timeline::{Query, Window};
 use vtop_shared::trace::{Failure, Store};
@@ -19,14 +19,15 @@ type Task = Box<dyn FnOnce(&mut Store) + Send>;
 pub struct Writer {
     tasks: mpsc::SyncSender<Task>,
     failure: Arc<Mutex<Option<Failure>>>,
+    is_finished: Arc<AtomicBool>,
 }
 
 impl Writer {
     pub fn start(directory: Option<&Path>, budget: Option<u64>) -> anyhow::Result<Self> {
-        let mut store = Store::new(directory, HostId::default(), budget)?;
+        let mut store = Store::new(directory, crate::job::host(), budget)?;
         let (tasks, queue) = mpsc::sync_channel::<Task>(MAX_WAITING_TASKS);
         thread::Builder::new().spawn(move || queue.iter().for_each(|task| task(&mut store)))?;
-        Ok(Self { tasks, failure: Arc::default() })
+        Ok(Self { tasks, failure: Arc::default(), is_finished: Arc::default() })
     }
 
     fn tell(&self, task: impl FnOnce(&mut Store) + Send + 'static) {
@@ -71,11 +72,20 @@ impl Writer {
 
     /// Closes the trace. The answer is what the disk has refused since the last summary.
     pub fn finish(&self, last: Arc<Profile>) -> mpsc::Receiver<Option<Failure>> {
+        self.is_finished.store(true, Relaxed);
         self.ask(move |store| {
             store.add_summary(&last);
             store.finish();
             store.take_failure()
         })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.is_finished.load(Relaxed)
+    }
+
+    pub fn set_budget(&self, bytes: u64) {
+        self.tell(move |store| store.set_budget(bytes));
     }
 
     pub fn timeline(&self, query: Query) -> Window {

@@ -8,6 +8,7 @@
 mod communicators;
 mod counters;
 mod durations;
+mod hosts;
 mod rows;
 mod run;
 mod schedule;
@@ -25,12 +26,13 @@ pub use self::counters::{
     Count, Counter, CounterId, Counters, Counts, Level, Ratio, ThreadCounters,
 };
 pub use self::durations::{Durations, SIGNIFICANT_DIGITS};
+pub use self::hosts::Host;
 pub use self::rows::{Overview, Row, Scope};
 pub use self::run::{Ending, Notice, Process, Run, TimeBasis, Timing};
 pub use self::schedule::{Schedule, WaitReason, Waits};
 pub use self::source::Source;
 pub use self::stats::{CallerStats, LastSeen, PathStats, RegionStats, Thread, ThreadTimes};
-use crate::ids::{ImageKey, PathId, RegionId, ThreadKey};
+use crate::ids::{HostId, ImageKey, PathId, RegionId, ThreadKey};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
@@ -92,6 +94,7 @@ pub struct Profile {
     pub processes: BTreeMap<ImageKey, Process>,
     pub threads: BTreeMap<ThreadKey, Thread>,
     pub counters: Counters,
+    pub hosts: BTreeMap<HostId, Host>,
     pub communicators: BTreeMap<CommunicatorId, Communicator>,
 }
 
@@ -120,6 +123,7 @@ impl Profile {
         self.paths.extend(&later.paths);
         self.processes.extend(later.processes.iter().map(|(&key, image)| (key, image.clone())));
         self.counters.merge(&later.counters);
+        self.hosts.extend(later.hosts.iter().map(|(&id, host)| (id, host.clone())));
         self.communicators.extend(later.communicators.iter().map(|(&id, it)| (id, it.clone())));
         for (&key, thread) in &later.threads {
             self.threads.entry(key).or_default().merge(thread);
@@ -158,9 +162,10 @@ impl Profile {
         });
     }
 
-    /// False if a process ended without closing its trace.
+    /// False if a process ended without closing its trace, or a node is lost.
     pub fn is_complete(&self) -> bool {
         self.processes.values().filter_map(|image| image.ending).all(Ending::closed_its_trace)
+            && self.lost_nodes().is_empty()
     }
 
     pub fn region_name(&self, id: RegionId) -> &str {

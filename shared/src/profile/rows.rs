@@ -100,8 +100,9 @@ impl Profile {
         let mut overview = Overview::default();
         // The thread that calls `exec` goes on in the next image.
         let mut seen = FxHashSet::default();
-        for (_, thread) in self.threads_in(scope) {
-            let is_new = thread.tid != thread.pid || seen.insert(thread.pid) || thread.pid == 0;
+        for (key, thread) in self.threads_in(scope) {
+            let process = (key.image.host, thread.pid);
+            let is_new = thread.tid != thread.pid || seen.insert(process) || thread.pid == 0;
             let calls = thread.regions.values().map(|stats| stats.calls);
             overview.calls = calls.fold(overview.calls, u64::saturating_add);
             overview.threads = overview.threads.saturating_add(thread.folded.max(is_new.into()));

@@ -42,7 +42,7 @@ impl fmt::Display for Name {
 
 impl Name {
     /// `None` for a file that is not for readers.
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let host = |text| u32::from_str_radix(text, 16).ok().map(HostId);
         let name = match text.split_once('.') {
             None => Self::Claim,

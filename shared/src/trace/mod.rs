@@ -5,6 +5,7 @@
 mod chunk;
 mod detail;
 mod directory;
+mod mirror;
 mod pack;
 mod range;
 mod reader;
@@ -19,6 +20,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use self::directory::create_directory;
+pub use self::mirror::{FileChange, Mirror};
 pub use self::reader::Trace;
 pub use self::store::{Failure, Store};
 

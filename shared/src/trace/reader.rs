@@ -26,6 +26,8 @@ pub struct Trace {
     /// How far each segment that the profile file does not cover has been read.
     read_to: Vec<(SegmentId, u64)>,
     profile: Profile,
+    /// The first host. It speaks for a job: its run and its pauses are those of all.
+    root: HostId,
     /// Every collector has closed its part.
     ended: bool,
     detail: Detail,
@@ -54,6 +56,7 @@ impl Trace {
             files: Vec::new(),
             read_to: Vec::new(),
             profile: Profile::default(),
+            root: HostId::default(),
             ended: false,
             detail: Detail::new(Some(open()?), ENDED_THREADS),
             painter: Painter::default(),
@@ -66,9 +69,12 @@ impl Trace {
                 Name::Claim | Name::NextProfile(_) => None,
             })
             .collect();
-        trace.ended = !hosts.is_empty();
-        for host in hosts {
-            trace.ended &= trace.read_host(host);
+        trace.root = hosts.first().copied().unwrap_or_default();
+        let open: Vec<_> = hosts.iter().copied().filter(|&host| !trace.read_host(host)).collect();
+        trace.ended = !hosts.is_empty() && open.is_empty();
+        if !open.contains(&trace.root) {
+            let hosts = trace.profile.hosts.iter_mut();
+            hosts.filter(|(id, _)| open.contains(id)).for_each(|(_, host)| host.is_lost = true);
         }
         Ok(trace)
     }
@@ -260,9 +266,9 @@ impl Trace {
                 trace.add_closed(host, &closed);
                 let segment = SegmentId { host, number: closed.last };
                 if trace.range.splits(summary.span) && trace.has_summaries(segment, summary.span) {
-                    trace.each_summary(segment, Self::add_summary);
+                    trace.each_summary(segment, |trace, fine| trace.add_summary(host, fine));
                 } else {
-                    trace.add_summary(&summary);
+                    trace.add_summary(host, &summary);
                 }
                 trace.profile.fold_ended(ENDED_THREADS);
                 next = closed.last.checked_add(1);
@@ -288,9 +294,14 @@ impl Trace {
         closed.behind.iter().for_each(|&thread| self.detail.lose_block(thread));
     }
 
-    fn add_summary(&mut self, summary: &Profile) {
+    fn add_summary(&mut self, host: HostId, summary: &Profile) {
         self.detail.add_summary(summary);
+        let Profile { run, pauses, .. } = &mut self.profile;
+        let roots = (host != self.root).then(|| (run.take(), std::mem::take(pauses)));
         self.range.add(summary, &mut self.profile);
+        if let Some(roots) = roots {
+            (self.profile.run, self.profile.pauses) = roots;
+        }
     }
 
     /// Whether a segment's fine summaries make up all of `span`.
@@ -339,7 +350,7 @@ impl Trace {
     fn read_segment(&mut self, segment: SegmentId, offset: u64) {
         let offset = self.each_chunk(Name::Detail(segment), offset, |trace, scan, chunk| {
             if let Some(summary) = trace.summary_in(scan, chunk)? {
-                trace.add_summary(&summary);
+                trace.add_summary(segment.host, &summary);
             } else if let Some((thread, entry)) = trace.detail.entry_of(scan, chunk)? {
                 trace.detail.add_block(segment, thread, entry);
             }

@@ -9,7 +9,7 @@ use crate::profile::usage::{
 };
 use crate::profile::{
     CallerStats, Communicator, CommunicatorId, Count, Counter, CounterId, Counters, Durations,
-    Ending, LastSeen, Level, Module, Notice, Path, PathStats, Process, Profile, Region,
+    Ending, Host, LastSeen, Level, Module, Notice, Path, PathStats, Process, Profile, Region,
     RegionStats, Run, Schedule, Source, Span, Thread, ThreadCounters, ThreadTimes, TimeBasis,
     Timing, WaitReason,
 };
@@ -44,12 +44,13 @@ macro_rules! sections {
 
 sections!(
     1 span, 2 pauses, 3 lost_events, 4 run, 5 notices, 6 modules, 7 regions, 8 paths, 9 processes,
-    10 threads, 11 counters, 12 communicators
+    10 threads, 11 counters, 12 communicators, 13 hosts
 );
 
 record!(Span: start_ns, end_ns);
 record!(Run: command, host_name, pid, start_unix_ns, trace_directory, times_every_call, basis,
     paused, timing, has_terminal, ending, finished, measures_resources);
+record!(Host: name, clock_error_ns, is_lost);
 record!(Module: path, build_id, functions, patched, stripped);
 record!(Region: name, module, group, offset, counted, source);
 record!(Source: file, line);

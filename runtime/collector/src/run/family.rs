@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 use vtop_abi::message::Birth;
-use vtop_shared::ids::{HostId, ImageKey};
+use vtop_shared::ids::ImageKey;
 use vtop_shared::profile::{Ending, Process, WaitReason};
 
 use super::image::{Claim, Image};
@@ -94,7 +94,7 @@ impl Family {
 
     pub fn arrive(&mut self, Arrival { at_ns, pid, pidfd, name, command, birth, traced }: Arrival) {
         let serial = traced.as_ref().map_or_else(next_image_serial, |traced| traced.serial);
-        let key = ImageKey { host: HostId::default(), serial };
+        let key = ImageKey { host: crate::job::host(), serial };
         let process = Process { pid, command, ..Process::default() };
         self.images.insert(serial, Image::new(key, process, name, traced));
         self.facts.push((at_ns, Fact::Began { image: serial, pidfd, birth }));

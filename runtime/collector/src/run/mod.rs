@@ -25,7 +25,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -33,7 +33,7 @@ use vtop_abi::program::Obstacle;
 use vtop_shared::profile::{self, Profile, Span, TimeBasis};
 use vtop_shared::trace::Failure;
 
-use self::board::Board;
+pub use self::board::Board;
 use self::family::Family;
 use self::ledger::Ledger;
 use self::meter::Meter;
@@ -45,7 +45,7 @@ use crate::inbox::{Inbox, Letter, Question};
 use crate::perf::{Perf, Target};
 use crate::reception::{Arrival, Mode};
 use crate::writer::Writer;
-use crate::{Job, Start, module, notices};
+use crate::{Job, Start, job, module, notices};
 
 const CALM_ROUND: Duration = Duration::from_millis(10);
 /// While rings fill fast. The largest lasts a thread that does nothing but call for 4 ms.
@@ -135,12 +135,11 @@ impl Run {
         let launcher =
             launcher_pid.and_then(|pid| Some(Launcher { pid, pidfd: open_process(pid).ok()? }));
 
-        let wall_clock = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let description = profile::Run {
             command: job.command.clone(),
-            host_name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            host_name: job::describe_host().name,
             pid,
-            start_unix_ns: wall_clock.saturating_sub(origin.now_ns()),
+            start_unix_ns: job::time::unix_ns().saturating_sub(origin.now_ns()),
             trace_directory: directory.map(|path| path.to_string_lossy().into_owned()),
             times_every_call: job.settings.all,
             measures_resources: job.settings.resources,
@@ -347,6 +346,7 @@ impl Run {
         let end_ns = self.empty_since_ns.unwrap_or(ledger.now_ns).max(self.summarized_ns);
         summary.span = Span { start_ns: self.summarized_ns, end_ns };
         summary.pauses.extend(ledger.run.paused.then_some(summary.span));
+        summary.hosts.insert(job::host(), job::describe_host());
         summary.run = Some(ledger.run.clone());
         self.summarized_ns = end_ns;
         summary.into()

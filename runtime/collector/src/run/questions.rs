@@ -20,6 +20,10 @@ impl Run {
             }
             Request::HasTrace { device, inode } => yes_if(self.trace_file == Some((device, inode))),
             Request::Update => Response::Update(self.board.update(client)),
+            Request::News => {
+                self.bring_up_to_date();
+                Response::Update(self.board.update(client))
+            }
             Request::Snapshot => {
                 self.bring_up_to_date();
                 Response::Profile(self.board.since_reset().clone())
@@ -45,7 +49,11 @@ impl Run {
             Request::Timeline(_)
             | Request::Output { .. }
             | Request::Input(_)
-            | Request::Resize { .. } => Response::No,
+            | Request::Resize { .. }
+            | Request::Options
+            | Request::Link { .. }
+            | Request::Deliver
+            | Request::AwaitEnd => Response::No,
         }
     }
 

@@ -184,6 +184,13 @@ impl Store {
         }
     }
 
+    /// For a collector that shares the budget with more and more others.
+    pub fn set_budget(&mut self, bytes: u64) {
+        if self.profile_file.is_some() {
+            self.budget = bytes;
+        }
+    }
+
     pub fn take_failure(&mut self) -> Option<Failure> {
         self.failure.take()
     }
