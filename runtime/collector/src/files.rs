@@ -27,6 +27,7 @@ pub struct ProgramFile {
     pub module: Arc<Module>,
     /// Sealed, because every process maps the same one.
     pub plan: File,
+    pub fingerprint: u64,
     pub locator: Locator,
     unwinder: OnceLock<Unwinder>,
 }
@@ -114,7 +115,8 @@ impl Files {
         }
         let (id, plan) = (*next_id, sealed(module.plan())?);
         let (locator, unwinder) = (self.locator.clone(), OnceLock::new());
-        let file = Arc::new(ProgramFile { id, module, plan, locator, unwinder });
+        let fingerprint = xxhash_rust::xxh3::xxh3_64(module.plan());
+        let file = Arc::new(ProgramFile { id, module, plan, fingerprint, locator, unwinder });
         *next_id += 1;
         ids.insert(key, id);
         by_id.insert(id, (Arc::clone(&file), Instant::now()));

@@ -194,6 +194,12 @@ impl Visitor {
         Ok(())
     }
 
+    fn give_plan(&self, file: &ProgramFile) -> io::Result<()> {
+        let (module, slots, fingerprint) = (file.id, file.module.slots(), file.fingerprint);
+        let plan_bytes = file.module.plan().len() as u64;
+        self.reply(PlanReply { module, slots, plan_bytes, fingerprint }, Some(file.plan.as_fd()))
+    }
+
     fn pid(&self) -> io::Result<Pid> {
         Ok(sockopt::socket_peercred(&self.0)?.pid)
     }
@@ -214,6 +220,10 @@ impl Desk {
                 }
                 kind::FORKED => self.welcome(visitor, &message)?,
                 kind::PLAN => planned.push(self.plan(visitor, message)?),
+                kind::KNOWN_PLAN => match self.files.get(message.request.value as u32) {
+                    Some(file) => visitor.give_plan(&file)?,
+                    None => visitor.reply(PlanReply::default(), None)?,
+                },
                 kind::UNTRACED => {
                     self.note_untraced(visitor.pid()?, &message)?;
                     visitor.reply(0u32, None)?;
@@ -292,14 +302,7 @@ impl Desk {
             is_same.then_some(file).ok_or(ModuleError::Changed)
         });
         match loaded {
-            Ok(file) => {
-                let (slots, plan_bytes) = (file.module.slots(), file.module.plan().len() as u64);
-                visitor.reply(
-                    PlanReply { module: file.id, slots, plan_bytes },
-                    Some(file.plan.as_fd()),
-                )?;
-                Ok(Some(file))
-            }
+            Ok(file) => visitor.give_plan(&file).map(|()| Some(file)),
             Err(error) => {
                 if let Some(path) = path {
                     self.run.post(Letter::Notice(notices::unusable(path.display(), error)));

@@ -35,6 +35,7 @@ mod pacing;
 mod patch;
 mod probe;
 mod process;
+mod retired;
 mod roots;
 mod sandbox;
 mod sites;
@@ -42,6 +43,7 @@ mod spawn;
 mod start;
 mod thread;
 mod unwind;
+mod visit;
 mod wrappers;
 
 use core::ffi::{c_char, c_int};

@@ -81,10 +81,12 @@ impl Link {
     }
 }
 
+pub fn socket() -> Option<OwnedFd> {
+    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None).ok()
+}
+
 fn connect_to(address: &SocketAddrUnix) -> Option<OwnedFd> {
-    let socket =
-        net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)
-            .ok()?;
+    let socket = socket()?;
     for direction in [Timeout::Send, Timeout::Recv] {
         sockopt::set_socket_timeout(&socket, direction, Some(PATIENCE)).ok()?;
     }

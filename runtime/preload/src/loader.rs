@@ -37,6 +37,15 @@ impl LinkMap {
         unsafe { self.name.as_ref().map_or(c"", |name| CStr::from_ptr(name)) }
     }
 
+    /// # Safety
+    /// The present name must be longer, writable, and not in use.
+    pub unsafe fn rename(&self, name: &[u8]) {
+        for (offset, &byte) in name.iter().chain(b"\0").enumerate() {
+            // SAFETY: as the caller promises.
+            unsafe { self.name.cast_mut().cast::<u8>().add(offset).write(byte) };
+        }
+    }
+
     /// The address of its dynamic section, which no two loaded modules share.
     pub fn key(&self) -> u64 {
         self.dynamic as u64

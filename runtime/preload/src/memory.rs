@@ -104,7 +104,8 @@ impl<T> SetAtStart<T> {
     }
 
     /// # Safety
-    /// Only for the constructor, while no reference from [`Self::get`] is alive.
+    /// Only for the constructor, or while the process is stopped, and no reference from
+    /// [`Self::get`] is alive.
     pub unsafe fn set<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: as the caller promises.
         change(unsafe { &mut *self.0.get() })

@@ -2,9 +2,12 @@
 //!
 //! Changes are made under the loader's lock. The timed path reads the table at any time.
 
+mod kept;
+pub mod running;
+
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, fence};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{self, Mode, OFlags};
@@ -13,26 +16,37 @@ use vtop_abi::message::{PlanReply, kind};
 use vtop_abi::plan::{Plan, Range};
 use vtop_abi::segment::{Control, FIRST_FUNCTION_SLOT, Fault, MAX_MODULES, ModuleEntry, Refusal};
 
+use self::kept::KeptPlan;
 use crate::link::Link;
 use crate::loader::{self, LinkMap};
 use crate::memory::Mapping;
 use crate::patch;
 use crate::process::{self, GEOMETRY};
-use crate::unwind::{KeptOrigins, Place};
+use crate::unwind::Place;
+use crate::visit::Places;
 
 struct Module {
     public: ModuleEntry,
     /// [`LinkMap::key`], or zero once it is unloaded.
     key: AtomicU64,
+    /// The key instead, once its code has been restored.
+    resting_key: AtomicU64,
+    /// [`PlanReply::fingerprint`].
+    fingerprint: AtomicU64,
+    has_stubs: AtomicBool,
     start: AtomicU64,
     end: AtomicU64,
     /// The mapping at `public.code`: the stubs, and at its end the covered ranges.
     mapped_bytes: AtomicUsize,
     covered: AtomicUsize,
-    origins: KeptOrigins,
+    plan: KeptPlan,
 }
 
 impl Module {
+    fn is_patched(&self) -> bool {
+        self.has_stubs.load(Relaxed) && self.public.refusal.load(Relaxed) == 0
+    }
+
     /// `None` unless the module was loaded throughout: another thread may be reusing the entry.
     fn read<T>(&self, fields: impl FnOnce() -> Option<T>) -> Option<T> {
         let generation = self.public.generation.load(Acquire);
@@ -48,6 +62,8 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 static NEXT_SLOT: AtomicU32 = AtomicU32::new(FIRST_FUNCTION_SLOT);
 /// The id of a module that has no plan.
 const UNPLANNED: u32 = u32::MAX;
+/// That of a module of an earlier run.
+const FORMER: u32 = u32::MAX - 1;
 
 fn used() -> impl Iterator<Item = (usize, &'static Module)> + Clone {
     MODULES.iter().take(USED.load(Acquire)).enumerate()
@@ -80,7 +96,7 @@ pub fn find_stub(address: u64) -> Option<Place> {
             (offset < module.mapped_bytes.load(Relaxed) as u64).then_some(offset)
         })?;
         // SAFETY: a module that a thread stands in stays loaded.
-        let origin = *unsafe { module.origins.get() }.of_stub(offset as u32)?;
+        let origin = *unsafe { module.plan.get() }?.origins.of_stub(offset as u32)?;
         let address = module.start.load(Relaxed) + u64::from(origin.span_offset);
         Some(Place { address, pushed_bytes: origin.pushed_bytes as u8 })
     })
@@ -94,7 +110,7 @@ pub fn find_island(address: u64) -> Option<Place> {
             .read(|| span().contains(&address).then(|| (module, module.public.bias.load(Relaxed))))
     })?;
     // SAFETY: as above.
-    let in_file = unsafe { module.origins.get() }.of_island(address.wrapping_sub(bias))?;
+    let in_file = unsafe { module.plan.get() }?.origins.of_island(address.wrapping_sub(bias))?;
     Some(Place { address: bias.wrapping_add(in_file), pushed_bytes: 0 })
 }
 
@@ -106,13 +122,13 @@ pub unsafe fn forget_unloaded(control: &Control) -> bool {
     // SAFETY: as the caller promises.
     let loaded = unsafe { loader::modules() };
     for (index, module) in used() {
-        let key = module.key.load(Relaxed);
+        let key = module.key.load(Relaxed) | module.resting_key.load(Relaxed);
         if key != 0 && !loaded.clone().any(|map| map.key() == key) {
             forget(module);
             publish(control, index);
         }
     }
-    loaded.clone().any(is_new)
+    !running::is_catching_up() && loaded.clone().any(is_new)
 }
 
 /// Patches the modules that are new. Their code must not have run, or be running.
@@ -128,7 +144,7 @@ pub unsafe fn patch_new(control: &Control, link: Option<&Link>, executable: &CSt
         if answer.is_none() {
             process::report(Fault::ModuleUnplanned);
         }
-        match add(map, answer.and_then(|(reply, encoded)| Some((reply, encoded?)))) {
+        match add(map, answer.and_then(|(reply, encoded)| Some((reply, encoded?))), &[]) {
             Some(index) => publish(control, index),
             None => process::report(Fault::ModuleUnplanned),
         }
@@ -150,6 +166,10 @@ fn ask_for_plan(link: &Link, map: &LinkMap, path: &CStr) -> Option<(PlanReply, O
     link.send(kind::PLAN, dynamic, 0, &[], file.as_ref().map(AsFd::as_fd))?;
     // Frees a descriptor for the answer, in a process that has few.
     drop(file);
+    receive_plan(link)
+}
+
+fn receive_plan(link: &Link) -> Option<(PlanReply, Option<Mapping>)> {
     match link.receive::<PlanReply>()? {
         (reply, None) => Some((reply, None)),
         (reply, Some(plan)) => {
@@ -158,23 +178,39 @@ fn ask_for_plan(link: &Link, map: &LinkMap, path: &CStr) -> Option<(PlanReply, O
     }
 }
 
-fn add(map: &LinkMap, planned: Option<(PlanReply, Mapping)>) -> Option<usize> {
+/// `places` are those of the threads that may be in its code.
+fn add(map: &LinkMap, planned: Option<(PlanReply, Mapping)>, places: Places<'_>) -> Option<usize> {
     let planned = planned.filter(|(_, encoded)| Plan::parse(encoded.as_slice()).is_some());
-    let (id, slots) =
-        planned.as_ref().map_or((UNPLANNED, 0), |(reply, _)| (reply.module, reply.slots));
-    let (index, module) = find_entry(id, slots)?;
+    let unplanned = PlanReply { module: UNPLANNED, ..PlanReply::default() };
+    let reply = planned.as_ref().map_or(unplanned, |&(reply, _)| reply);
+    let (index, module) = find_entry(map, reply)?;
+    if !module.has_stubs.load(Relaxed) {
+        forget(module);
+    }
+    module.plan.release();
+    module.resting_key.store(0, Relaxed);
+    module.fingerprint.store(reply.fingerprint, Relaxed);
+    module.public.id.store(reply.module, Relaxed);
     module.key.store(map.key(), Relaxed);
     module.public.bias.store(map.bias, Relaxed);
     let Some((_, encoded)) = planned else { return Some(index) };
     let plan = Plan::parse(encoded.as_slice())?;
 
     let first_slot = module.public.first_slot.load(Relaxed);
-    let patched = match first_slot.saturating_add(slots) <= GEOMETRY.get().slots {
-        true => patch::apply(&plan, map.bias, first_slot),
-        false => Err(Refusal::TooManyFunctions),
+    let (mapping, refusal) = if module.has_stubs.load(Relaxed) {
+        let mut stubs = running::stubs(module);
+        let refusal = patch::apply_again(&plan, &mut stubs, map.bias, first_slot).err();
+        (Some(core::mem::ManuallyDrop::into_inner(stubs)), refusal)
+    } else {
+        let patched = match first_slot.saturating_add(reply.slots) <= GEOMETRY.get().slots {
+            true => patch::apply(&plan, map.bias, first_slot),
+            false => Err(Refusal::TooManyFunctions),
+        };
+        module.has_stubs.store(patched.is_ok() && !plan.code.is_empty(), Relaxed);
+        let refusal = patched.as_ref().err().copied();
+        (patched.ok().or_else(|| patch::keep_covered_only(&plan)), refusal)
     };
-    let refusal = patched.as_ref().err().map_or(0, |&refusal| refusal as u32);
-    let mapping = patched.ok().or_else(|| patch::keep_covered_only(&plan));
+    let refusal = refusal.map_or(0, |refusal| refusal as u32);
     module.public.refusal.store(refusal, Relaxed);
     module.start.store(map.bias.wrapping_add(plan.span.start), Relaxed);
     module.end.store(map.bias.wrapping_add(plan.span.end), Relaxed);
@@ -183,26 +219,33 @@ fn add(map: &LinkMap, planned: Option<(PlanReply, Mapping)>) -> Option<usize> {
     // Without a mapping, any aligned address serves for the empty list of ranges.
     let code = mapping.map_or(align_of::<Range>() as u64, |mapping| mapping.leak() as u64);
     module.public.code.store(code, Relaxed);
-    if refusal == 0 {
-        module.origins.keep(encoded);
+    if module.is_patched() {
+        patch::move_into_stubs(&plan, code, map.bias, places);
+        module.plan.keep(encoded);
     }
     module.public.generation.fetch_add(1, Release);
     Some(index)
 }
 
-/// The entry that this file had when it was last loaded, or else a new one.
-fn find_entry(id: u32, slots: u32) -> Option<(usize, &'static Module)> {
-    let unloaded =
-        |module: &Module| module.key.load(Relaxed) == 0 && module.public.id.load(Relaxed) == id;
-    used().find(|(_, module)| unloaded(module)).or_else(|| {
+/// The entry that this file had when it was last loaded or patched, or else a new one.
+fn find_entry(map: &LinkMap, reply: PlanReply) -> Option<(usize, &'static Module)> {
+    let is_same = |module: &Module| match module.public.id.load(Relaxed) {
+        FORMER => module.fingerprint.load(Relaxed) == reply.fingerprint,
+        id => id == reply.module,
+    };
+    let with_resting_key = |key| {
+        used().find(|(_, it)| {
+            (it.key.load(Relaxed), it.resting_key.load(Relaxed)) == (0, key) && is_same(it)
+        })
+    };
+    with_resting_key(map.key()).or_else(|| with_resting_key(0)).or_else(|| {
         let index = USED.load(Relaxed);
         let module = MODULES.get(index)?;
         let first_slot = NEXT_SLOT.load(Relaxed);
-        let next_slot = first_slot.saturating_add(slots);
+        let next_slot = first_slot.saturating_add(reply.slots);
         if next_slot <= GEOMETRY.get().slots {
             NEXT_SLOT.store(next_slot, Relaxed);
         }
-        module.public.id.store(id, Relaxed);
         module.public.first_slot.store(first_slot, Relaxed);
         USED.store(index + 1, Release);
         Some((index, module))
@@ -211,10 +254,12 @@ fn find_entry(id: u32, slots: u32) -> Option<(usize, &'static Module)> {
 
 fn forget(module: &Module) {
     module.key.store(0, Relaxed);
+    module.resting_key.store(0, Relaxed);
+    module.has_stubs.store(false, Relaxed);
     if module.public.generation.load(Relaxed) % 2 == 1 {
         module.public.generation.fetch_add(1, Release);
     }
-    module.origins.release();
+    module.plan.release();
     // Only the module's own code led to its stubs.
     let bytes = module.mapped_bytes.swap(0, Relaxed);
     if bytes > 0 {

@@ -1,11 +1,13 @@
-//! Applies a plan: maps its stubs within reach of the module, and writes the jumps to them.
+//! Applies a plan: maps its stubs within reach of the module, and writes the jumps to them. And
+//! takes the jumps out again.
 
 use rustix::mm::{self, Advice, MprotectFlags};
-use vtop_abi::plan::{Edit, Imports, Placement, Plan, Range};
+use vtop_abi::plan::{Edit, Imports, Origin, Placement, Plan, Range};
 use vtop_abi::segment::{Refusal, slot_offset};
 
 use crate::arch::{self, PAGE_BYTES, STUB_REACH};
 use crate::memory::Mapping;
+use crate::visit::Places;
 use crate::{hooks, wrappers};
 
 const EXECUTABLE: MprotectFlags = MprotectFlags::READ.union(MprotectFlags::EXEC);
@@ -27,25 +29,101 @@ pub fn apply(plan: &Plan<'_>, bias: u64, first_slot: u32) -> Result<Mapping, Ref
         Range { start: bias.wrapping_add(plan.span.start), end: bias.wrapping_add(plan.span.end) };
     let bytes = (plan.code.len() + size_of_val(plan.covered)).next_multiple_of(PAGE_BYTES);
     let mut stubs = map_near(span, bytes).ok_or(Refusal::NoRoomForStubs)?;
-    let placement = Placement {
+    populate(stubs.address as u64, stubs.bytes);
+    install(plan, &mut stubs, bias, first_slot).map(|()| stubs)
+}
+
+/// The same with the stubs of an earlier time, which a stopped thread may still be in.
+pub fn apply_again(
+    plan: &Plan<'_>,
+    stubs: &mut Mapping,
+    bias: u64,
+    first_slot: u32,
+) -> Result<(), Refusal> {
+    protect_stubs(stubs, EXECUTABLE | MprotectFlags::WRITE).ok_or(Refusal::CodeNotWritable)?;
+    install(plan, stubs, bias, first_slot).inspect_err(|_| {
+        bypass_stand_ins(plan, stubs, bias);
+    })
+}
+
+fn install(
+    plan: &Plan<'_>,
+    stubs: &mut Mapping,
+    bias: u64,
+    first_slot: u32,
+) -> Result<(), Refusal> {
+    let placement = placement(stubs, bias, first_slot);
+    fill(stubs.as_mut_slice(), plan, &placement).ok_or(Refusal::CodeDiffers)?;
+    protect_stubs(stubs, EXECUTABLE).ok_or(Refusal::CodeNotWritable)?;
+    with_writable_text(plan, bias, || write_edits(plan, &placement))
+}
+
+fn placement(stubs: &Mapping, bias: u64, first_slot: u32) -> Placement {
+    Placement {
         bias,
         code_address: stubs.address as u64,
         first_slot_offset: slot_offset(first_slot) as u32,
         thread_pointer_offset: arch::thread_local_offset() as i32,
-    };
-    populate(stubs.address as u64, stubs.bytes);
-    fill(stubs.as_mut_slice(), plan, &placement).ok_or(Refusal::CodeDiffers)?;
-    // SAFETY: the mapping is the runtime's own.
-    unsafe { mm::mprotect(stubs.address, stubs.bytes, EXECUTABLE) }
-        .or(Err(Refusal::CodeNotWritable))?;
+    }
+}
 
-    // The code stays executable throughout, so a system that forbids this refuses before any change.
+fn protect_stubs(stubs: &Mapping, access: MprotectFlags) -> Option<()> {
+    // SAFETY: the mapping is the runtime's own.
+    unsafe { mm::mprotect(stubs.address, stubs.bytes, access) }.ok()
+}
+
+/// The code stays executable throughout, so a system that forbids this refuses before any change.
+fn with_writable_text(
+    plan: &Plan<'_>,
+    bias: u64,
+    write: impl FnOnce() -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
     let written = match protect(plan.text, bias, EXECUTABLE | MprotectFlags::WRITE) {
-        true => write_edits(plan, &placement),
+        true => write(),
         false => Err(Refusal::CodeNotWritable),
     };
     protect(plan.text, bias, EXECUTABLE);
-    written.map(|()| stubs)
+    written
+}
+
+/// Sends each thread that stands on a displaced instruction to that instruction in its stub.
+pub fn move_into_stubs(plan: &Plan<'_>, code_address: u64, bias: u64, places: Places<'_>) {
+    for place in places {
+        let offset = place.get().wrapping_sub(bias).wrapping_sub(plan.span.start);
+        let is_same = |it: &&Origin| u64::from(it.span_offset) == offset && it.pushed_bytes == 0;
+        if offset < plan.span.end - plan.span.start
+            && let Some(origin) = plan.origins.stubs.iter().find(is_same)
+        {
+            place.set(code_address + u64::from(origin.at));
+        }
+    }
+}
+
+/// Puts the module's own bytes back. A thread in a stub finds its way out by itself.
+pub fn revert(plan: &Plan<'_>, stubs: &mut Mapping, bias: u64, places: Places<'_>) -> Option<()> {
+    let placement = placement(stubs, bias, 0);
+    let restore = || {
+        bypass_stand_ins(plan, stubs, bias).ok_or(Refusal::CodeNotWritable)?;
+        // What something else has written over since is left to that.
+        let ours = plan.edits.iter().filter(|edit| holds(edit, bias, placement.link_edit(edit)));
+        ours.for_each(|edit| write(edit, bias, edit.original));
+        Ok(())
+    };
+    with_writable_text(plan, bias, restore).ok()?;
+    for place in places {
+        let address = place.get().wrapping_sub(bias);
+        if let Some(stands_for) = plan.origins.of_island(address) {
+            let stand_in = arch::stand_ins(plan).find(|it| it.address == address);
+            place.set(bias.wrapping_add(stand_in.map_or(stands_for, |it| it.call)));
+        }
+    }
+    Some(())
+}
+
+fn bypass_stand_ins(plan: &Plan<'_>, stubs: &mut Mapping, bias: u64) -> Option<()> {
+    protect_stubs(stubs, EXECUTABLE | MprotectFlags::WRITE)?;
+    let bypassed = arch::stand_ins(plan).try_for_each(|it| it.bypass(stubs.as_mut_slice(), bias));
+    protect_stubs(stubs, EXECUTABLE).and(bypassed)
 }
 
 /// For a module that is not patched, but whose calls into others are to be timed.
@@ -116,9 +194,30 @@ fn populate(start: u64, bytes: usize) {
     let _ = unsafe { mm::madvise(start as _, bytes, Advice::LinuxPopulateWrite) };
 }
 
+/// The bytes of `edit` in memory, each with one of `bytes`.
+fn edited(
+    edit: &Edit,
+    bias: u64,
+    bytes: [u8; Edit::MAX_BYTES],
+) -> impl Iterator<Item = (*mut u8, u8)> {
+    let start = bias.wrapping_add(edit.address) as *mut u8;
+    let used = bytes.into_iter().take(edit.bytes.into()).enumerate();
+    used.map(move |(offset, byte)| (start.wrapping_add(offset), byte))
+}
+
+/// Only within [`with_writable_text`], like the next.
+fn holds(edit: &Edit, bias: u64, bytes: [u8; Edit::MAX_BYTES]) -> bool {
+    // SAFETY: every edit lies in the pages that `protect` has just found mapped.
+    edited(edit, bias, bytes).all(|(place, byte)| unsafe { place.read() } == byte)
+}
+
+fn write(edit: &Edit, bias: u64, bytes: [u8; Edit::MAX_BYTES]) {
+    // SAFETY: as above, and no thread is running this code. Volatile, as a call to `memcpy` for
+    // five bytes would be slower.
+    edited(edit, bias, bytes).for_each(|(place, byte)| unsafe { place.write_volatile(byte) });
+}
+
 fn write_edits(plan: &Plan<'_>, placement: &Placement) -> Result<(), Refusal> {
-    let place = |edit: &Edit| placement.bias.wrapping_add(edit.address) as *mut u8;
-    let length = |edit: &Edit| usize::from(edit.bytes).min(Edit::MAX_BYTES);
     if plan.hooks.is_empty() {
         // Nearly every page of a patched module has an edit.
         plan.text
@@ -126,23 +225,12 @@ fn write_edits(plan: &Plan<'_>, placement: &Placement) -> Result<(), Refusal> {
             .map(|&range| pages(range, placement.bias))
             .for_each(|(start, bytes)| populate(start, bytes));
     }
-    let unchanged = plan.edits.iter().all(|edit| {
-        let mut expected = edit.original.iter().take(length(edit)).enumerate();
-        // SAFETY: every edit lies in the pages that `protect` has just found mapped.
-        expected.all(|(offset, &byte)| unsafe { place(edit).add(offset).read() } == byte)
-    });
-    if !unchanged {
+    if !plan.edits.iter().all(|edit| holds(edit, placement.bias, edit.original)) {
         return Err(Refusal::CodeDiffers);
     }
     for entry in plan.hooks {
         hooks::set_original(entry.hook, placement.code_address + u64::from(entry.original));
     }
-    for edit in plan.edits {
-        for (offset, byte) in placement.link_edit(edit).into_iter().take(length(edit)).enumerate() {
-            // SAFETY: as above, and no thread is running this code. Volatile, as a call to
-            // `memcpy` for five bytes would be slower.
-            unsafe { place(edit).add(offset).write_volatile(byte) };
-        }
-    }
+    plan.edits.iter().for_each(|edit| write(edit, placement.bias, placement.link_edit(edit)));
     Ok(())
 }

@@ -11,10 +11,12 @@ use rustix::mm::{self, Advice};
 use rustix::process::{Resource, getpid, getrlimit};
 use vtop_abi::MAP_ALIGN;
 use vtop_abi::message::{Birth, SegmentReply, kind};
+use vtop_abi::names::NameTable;
 use vtop_abi::segment::{CONTROL_BYTES, Control, Fault, Geometry, life, mode};
 
 use crate::link::Link;
 use crate::memory::{self, Mapping, READ_WRITE, SetAtStart};
+use crate::retired::Retired;
 use crate::{
     arch, calibration, clock, descriptors, modules, names, sandbox, sites, thread, wrappers,
 };
@@ -33,6 +35,10 @@ static IDENTITY: Identity =
     Identity { control: AtomicPtr::new(ptr::null_mut()), settled: AtomicBool::new(false) };
 /// The same as in [`IDENTITY`], but a child inherits it.
 static LAST_CONTROL: AtomicPtr<Control> = AtomicPtr::new(ptr::null_mut());
+static RETIRED: Retired = Retired::new();
+/// The names of a run that the process has left, whose numbers the program may still hold.
+// SAFETY: it holds only atomic integers.
+static FORMER_NAMES: NameTable = unsafe { core::mem::zeroed() };
 static IMAGE: AtomicU32 = AtomicU32::new(0);
 static PID: AtomicU32 = AtomicU32::new(0);
 pub static GEOMETRY: SetAtStart<Geometry> = SetAtStart::new(Geometry { slots: 0, ring_events: 0 });
@@ -118,7 +124,7 @@ pub fn own_pid() -> u32 {
     getpid().as_raw_nonzero().get().unsigned_abs()
 }
 
-/// Joins the run as a new image. Only for the constructor.
+/// Joins the run as a new image. Only for the constructor, or while the process is stopped.
 pub fn start(link: &Link, executable: Option<BorrowedFd<'_>>, command: &[u8]) -> Option<()> {
     let identity = ptr::from_ref(&IDENTITY).cast_mut().cast();
     // SAFETY: the page holds nothing else, and all zeroes is a valid `Identity`.
@@ -127,7 +133,7 @@ pub fn start(link: &Link, executable: Option<BorrowedFd<'_>>, command: &[u8]) ->
     let address_space = getrlimit(Resource::As).current.unwrap_or(u64::MAX);
     link.send(kind::STARTED, own_pid().into(), address_space, command, executable)?;
     let (reply, segment) = receive_segment(link)?;
-    // SAFETY: this is the constructor.
+    // SAFETY: no other thread runs.
     unsafe { GEOMETRY.set(|geometry| *geometry = reply.geometry) };
     if reply.counter_is_stable == 0 {
         clock::restrict(clock::Source::SystemCall);
@@ -137,6 +143,22 @@ pub fn start(link: &Link, executable: Option<BorrowedFd<'_>>, command: &[u8]) ->
         clock::restrict(clock::Source::OrderedCounter);
     }
     Some(())
+}
+
+/// Gives up the shared memory, once the code has been restored.
+pub fn leave() {
+    IDENTITY.settled.store(true, Relaxed);
+    IDENTITY.control.store(ptr::null_mut(), Relaxed);
+    if let Some(control) = nearest_control() {
+        names::inherit(&control.names, &FORMER_NAMES);
+        let address = LAST_CONTROL.swap(ptr::null_mut(), Relaxed).cast();
+        RETIRED.keep(Mapping { address, bytes: MAPPED_BYTES });
+    }
+    thread::retire_areas();
+}
+
+pub fn bring_names(control: &Control) {
+    names::inherit(&FORMER_NAMES, &control.names);
 }
 
 /// In a child of `fork` that has not done so yet: leaves the parent's memory and gets its own.
@@ -181,7 +203,7 @@ fn ask_as_child() -> Option<(SegmentReply, Mapping)> {
 
 fn receive_segment(link: &Link) -> Option<(SegmentReply, Mapping)> {
     let (reply, file) = link.receive::<SegmentReply>()?;
-    let segment = Mapping::shared(file?, MAPPED_BYTES, READ_WRITE)?;
+    let segment = RETIRED.reuse(Mapping::shared(file?, MAPPED_BYTES, READ_WRITE)?);
     // SAFETY: only keeps the mapping, and those made from it, out of core dumps.
     let _ = unsafe { mm::madvise(segment.address, segment.bytes, Advice::LinuxDontDump) };
     Some((reply, segment))

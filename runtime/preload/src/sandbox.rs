@@ -6,27 +6,19 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use vtop_abi::seccomp::{self, Instruction};
 use vtop_abi::segment::Fault;
 
 use crate::arch::system;
 use crate::{clock, process, thread};
 
 const PR_SET_SECCOMP: usize = 22;
+const PR_GET_TSC: usize = 25;
 const PR_SET_TSC: usize = 26;
 const PR_TSC_SIGSEGV: usize = 2;
 
 static CLOSED: AtomicBool = AtomicBool::new(false);
 static FILTERED: AtomicBool = AtomicBool::new(false);
-
-/// `struct sock_filter`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Instruction {
-    code: u16,
-    if_true: u8,
-    if_false: u8,
-    operand: u32,
-}
 
 /// `struct sock_fprog`.
 #[repr(C)]
@@ -42,6 +34,19 @@ pub fn is_closed() -> bool {
 
 pub fn has_filter() -> bool {
     FILTERED.load(Relaxed)
+}
+
+/// For a process that was not observed from its start. The collector has checked its filters.
+pub fn learn_late(has_filter: bool) {
+    FILTERED.fetch_or(has_filter, Relaxed);
+    let mut mode = 0u32;
+    if !has_filter {
+        // SAFETY: the kernel writes an `int`.
+        unsafe { system::call(system::PRCTL, [PR_GET_TSC, &raw mut mode as usize, 0, 0]) };
+    }
+    if mode as usize == PR_TSC_SIGSEGV {
+        forbid_clock();
+    }
 }
 
 pub fn observe_prctl(option: usize, mode: usize, filter: usize) {
@@ -92,36 +97,5 @@ unsafe fn instructions<'a>(filter: *const Filter) -> Option<&'a [Instruction]> {
 }
 
 fn may_kill(filter: &[Instruction]) -> bool {
-    const RETURN: u16 = 0x06;
-    let returns = |instruction: &&Instruction| instruction.code & 7 == RETURN;
-    let ever_kills = (filter.iter().filter(returns))
-        .any(|instruction| instruction.code != RETURN || is_fatal(instruction.operand));
-    system::USED.iter().any(|&number| verdict(filter, number).map_or(ever_kills, is_fatal))
-}
-
-/// `SECCOMP_RET_KILL_PROCESS`, `_KILL_THREAD` or `_TRAP`.
-fn is_fatal(action: u32) -> bool {
-    matches!(action >> 16, 0x8000 | 0 | 3)
-}
-
-/// What the filter does with a system call, or `None` if that depends on more than its number.
-fn verdict(filter: &[Instruction], number: u32) -> Option<u32> {
-    let (mut next, mut value) = (0, 0);
-    loop {
-        let Instruction { code, if_true, if_false, operand } = *filter.get(next)?;
-        let branch = |taken| usize::from(if taken { if_true } else { if_false });
-        next += 1;
-        match (code, operand) {
-            (0x20, 0) => value = number,
-            (0x20, 4) => value = system::AUDIT_ARCH,
-            (0x54, _) => value &= operand,
-            (0x05, _) => next += operand as usize,
-            (0x15, _) => next += branch(value == operand),
-            (0x25, _) => next += branch(value > operand),
-            (0x35, _) => next += branch(value >= operand),
-            (0x45, _) => next += branch(value & operand != 0),
-            (0x06, action) => return Some(action),
-            _ => return None,
-        }
-    }
+    seccomp::USED.iter().any(|&number| seccomp::may_kill(filter, number))
 }

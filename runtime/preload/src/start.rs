@@ -3,7 +3,9 @@
 use core::ffi::{CStr, c_char, c_int};
 
 use rustix::fd::AsFd;
+use vtop_abi::environment::LIBRARY_NAME;
 use vtop_abi::message::MAX_TEXT_BYTES;
+use vtop_abi::visit::LATE_MARK;
 
 use crate::arch::system;
 use crate::exec::LIBRARY;
@@ -15,8 +17,27 @@ use crate::{calibration, environment, loader, modules, process, spawn, thread};
 /// # Safety
 /// Only for the loader to call.
 pub unsafe extern "C" fn constructor(_: c_int, argv: *const *const c_char, envp: *mut *mut c_char) {
-    // SAFETY: the loader passes the program's own arrays, and there is one thread.
-    unsafe { start(argv, envp) };
+    // SAFETY: the loader holds its lock, and passes the program's own arrays. Unless it is late,
+    // there is one thread.
+    unsafe {
+        if !is_late() {
+            start(argv, envp);
+        }
+    }
+}
+
+/// Whether a collector has had the library loaded, and will tell it what to do.
+unsafe fn is_late() -> bool {
+    // SAFETY: as the caller promises.
+    let Some(own) = unsafe { loader::modules() }.find(|map| map.is_runtime()) else { return false };
+    let name = own.name().to_bytes();
+    let is_late = name.windows(LATE_MARK.len()).any(|part| part == LATE_MARK.as_bytes());
+    // A debugger would take the name of a descriptor for one of its own, and might hang on it.
+    if is_late && name.starts_with(b"/proc/") && name.len() > LIBRARY_NAME.len() {
+        // SAFETY: the loader has made this copy of the name on the heap.
+        unsafe { own.rename(LIBRARY_NAME.as_bytes()) };
+    }
+    is_late
 }
 
 unsafe fn start(argv: *const *const c_char, envp: *mut *mut c_char) -> Option<()> {

@@ -21,6 +21,7 @@ use vtop_abi::usage::{MAX_TALLIES, Tally, ThreadHeap};
 use crate::arch::{self, system};
 use crate::memory::{self, Mapping};
 use crate::process::{self, GEOMETRY};
+use crate::retired::Retired;
 use crate::{clock, named, pacing, sandbox};
 
 #[repr(C)]
@@ -43,6 +44,7 @@ pub static UNCLAIMED: Unclaimed = Unclaimed([const { AtomicU32::new(0) }; _]);
 
 /// Where this process has mapped each area.
 static MAPPED: [AtomicPtr<u8>; MAX_THREADS] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+static RETIRED: [Retired; MAX_THREADS] = [const { Retired::new() }; _];
 static MAPPED_END: AtomicUsize = AtomicUsize::new(0);
 
 fn unclaimed() -> *mut u8 {
@@ -226,10 +228,34 @@ fn map_area(control: &Control, index: usize) -> Option<Area> {
     if skipped > 0 {
         drop(Mapping { address, bytes: skipped_bytes });
     }
-    let mapped = NonNull::new(address.cast::<u8>().wrapping_add(skipped_bytes))?;
+    let address = address.wrapping_byte_add(skipped_bytes);
+    let fresh = Mapping { address, bytes: bytes - skipped_bytes };
+    let mapped = NonNull::new(RETIRED.get(index)?.reuse(fresh).leak().cast::<u8>())?;
     entry.store(mapped.as_ptr(), Relaxed);
     MAPPED_END.fetch_max(index + 1, Relaxed);
     Some(Area(mapped))
+}
+
+/// When the process leaves a run.
+pub fn retire_areas() {
+    let bytes = GEOMETRY.get().area_bytes() + MAP_ALIGN;
+    for (entry, retired) in MAPPED.iter().zip(&RETIRED).take(MAPPED_END.swap(0, Relaxed)) {
+        if let Some(mapped) = NonNull::new(entry.swap(ptr::null_mut(), Relaxed)) {
+            retired.keep(Mapping { address: mapped.as_ptr().cast(), bytes });
+        }
+    }
+}
+
+/// Makes a thread claim a new area at its next call.
+///
+/// # Safety
+/// It must be stopped outside the runtime, and have this thread pointer.
+pub unsafe fn disown(thread_pointer: u64) {
+    let address = thread_pointer.wrapping_add_signed(arch::thread_local_offset() as i64);
+    // SAFETY: as the caller promises.
+    let local = unsafe { &*(address as *const ThreadLocal) };
+    local.own.set(None);
+    local.counting_in.store(unclaimed(), Relaxed);
 }
 
 /// In a child of `fork`: removes the parent's areas.

@@ -13,9 +13,11 @@ pub mod names;
 pub mod note;
 pub mod plan;
 pub mod program;
+pub mod seccomp;
 pub mod segment;
 pub mod slot;
 pub mod usage;
+pub mod visit;
 pub mod wrapper;
 
 /// Raised with every change to this crate's layouts. The two sides refuse each other if it differs.

@@ -45,6 +45,8 @@ pub mod kind {
     /// descriptor, and `detail` is the [`crate::program::Obstacle`]. A zero answers it, so that the
     /// run cannot end before it has heard.
     pub const UNTRACED: u32 = 4;
+    /// As [`PLAN`], for the [`crate::visit::KnownModule`] whose id is `value`.
+    pub const KNOWN_PLAN: u32 = 16;
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -85,4 +87,6 @@ pub struct PlanReply {
     pub module: u32,
     pub slots: u32,
     pub plan_bytes: u64,
+    /// The same for the same plan, also in another run.
+    pub fingerprint: u64,
 }

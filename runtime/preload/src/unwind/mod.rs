@@ -7,74 +7,16 @@ mod x86_64;
 
 use core::ffi::{c_int, c_void};
 use core::mem::offset_of;
-use core::slice;
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use vtop_abi::hook::Hook;
-use vtop_abi::plan::{Island, Origin, Origins, Plan};
 
 use self::x86_64::{RETURN_COLUMN, Rules, thread_description};
-use crate::arch::PAGE_BYTES;
-use crate::memory::Mapping;
 use crate::{hooks, loader, modules};
 
 /// An instruction of a module, and how much more than there is on the stack.
 pub struct Place {
     pub address: u64,
     pub pushed_bytes: u8,
-}
-
-/// The end of a plan, which stays mapped. Its pages are not touched unless they are needed.
-pub struct KeptOrigins {
-    /// The origins follow them.
-    islands: AtomicPtr<Island>,
-    island_count: AtomicUsize,
-    origin_count: AtomicUsize,
-}
-
-impl KeptOrigins {
-    pub fn keep(&self, encoded: Mapping) {
-        let Some(Plan { origins: Origins { islands, stubs: stubs @ [_, ..] }, .. }) =
-            Plan::parse(encoded.as_slice())
-        else {
-            return;
-        };
-        self.islands.store(islands.as_ptr().cast_mut(), Relaxed);
-        self.island_count.store(islands.len(), Relaxed);
-        self.origin_count.store(stubs.len(), Relaxed);
-        let bytes = (islands.as_ptr() as usize - encoded.address as usize) & !(PAGE_BYTES - 1);
-        let address = encoded.leak();
-        if bytes > 0 {
-            drop(Mapping { address, bytes });
-        }
-    }
-
-    /// # Safety
-    /// [`Self::release`] must not be called while the result is in use.
-    pub unsafe fn get(&self) -> Origins<'_> {
-        let (first, count) = (self.islands.load(Relaxed), self.island_count.load(Relaxed));
-        if first.is_null() {
-            return Origins::default();
-        }
-        // SAFETY: `keep` found both in the mapping.
-        unsafe {
-            let stubs = first.add(count).cast::<Origin>();
-            Origins {
-                islands: slice::from_raw_parts(first, count),
-                stubs: slice::from_raw_parts(stubs, self.origin_count.load(Relaxed)),
-            }
-        }
-    }
-
-    pub fn release(&self) {
-        // SAFETY: only the addresses are used.
-        let end = unsafe { self.get() }.stubs.as_ptr_range().end as usize;
-        let start = self.islands.swap(core::ptr::null_mut(), Relaxed) as usize & !(PAGE_BYTES - 1);
-        if start != 0 {
-            drop(Mapping { address: start as _, bytes: end - start });
-        }
-    }
 }
 
 /// The start of glibc's `struct dl_find_object`.

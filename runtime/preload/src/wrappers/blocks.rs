@@ -35,6 +35,11 @@ pub fn forget_in_children() {
     let _ = unsafe { mm::madvise(tags, size_of::<Tags>(), Advice::LinuxWipeOnFork) };
 }
 
+/// Nor has a new run those of the one before.
+pub fn forget_blocks() {
+    TAGS.0.iter().filter(|tags| tags.load(Relaxed) != 0).for_each(|tags| tags.store(0, Relaxed));
+}
+
 /// Neighbours have neighbouring buckets, which keeps them in the cache.
 #[inline(always)]
 fn locate(block: usize) -> (usize, u64) {

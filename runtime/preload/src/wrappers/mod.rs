@@ -18,7 +18,7 @@ use vtop_abi::segment::slot_at;
 use vtop_abi::usage::Topic;
 use vtop_abi::wrapper::{Preamble, Wrapper};
 
-pub use self::blocks::forget_in_children;
+pub use self::blocks::{forget_blocks, forget_in_children};
 use crate::sites;
 
 /// Any wrapped function. Registers that it takes no argument in are handed on all the same.

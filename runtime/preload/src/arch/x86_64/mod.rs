@@ -1,6 +1,8 @@
 //! The x86-64 back end.
 
+mod door;
 mod entry;
+mod stand_ins;
 mod string;
 pub mod system;
 mod thunks;
@@ -11,6 +13,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 pub use self::entry::{
     Arguments, calibration_function, observer, timed_entry, with_vector_registers_saved,
 };
+pub use self::stand_ins::stand_ins;
 pub use self::thunks::{thunk_entry, thunk_return_point, thunk_site, thunks};
 use crate::thread::ThreadLocal;
 

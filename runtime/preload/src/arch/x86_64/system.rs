@@ -1,13 +1,13 @@
 //! System calls that `rustix` does not offer without a C library, and the numbers of those that the
-//! runtime watches or makes.
+//! runtime watches or makes. [`vtop_abi::seccomp::USED`] lists all that it makes.
 
 use core::arch::asm;
 
-pub const AUDIT_ARCH: u32 = 0xc000_003e;
-
 pub const CLOSE: usize = 3;
 pub const RT_SIGPROCMASK: usize = 14;
+pub const RT_SIGRETURN: usize = 15;
 pub const DUP2: usize = 33;
+pub const NANOSLEEP: usize = 35;
 pub const GETSOCKNAME: usize = 51;
 pub const GETPEERNAME: usize = 52;
 pub const CLONE: usize = 56;
@@ -25,40 +25,6 @@ pub const SECCOMP: usize = 317;
 pub const EXECVEAT: usize = 322;
 pub const CLONE3: usize = 435;
 pub const CLOSE_RANGE: usize = 436;
-
-/// Every system call that the runtime and the loading of it make once a program is under way.
-pub const USED: [u32; 30] = [
-    0,   // read
-    3,   // close
-    2,   // open
-    5,   // fstat
-    9,   // mmap
-    10,  // mprotect
-    11,  // munmap
-    14,  // rt_sigprocmask
-    17,  // pread64
-    21,  // access
-    25,  // mremap
-    28,  // madvise
-    35,  // nanosleep
-    39,  // getpid
-    41,  // socket
-    42,  // connect
-    46,  // sendmsg
-    47,  // recvmsg
-    54,  // setsockopt
-    55,  // getsockopt
-    102, // getuid
-    104, // getgid
-    107, // geteuid
-    108, // getegid
-    186, // gettid
-    193, // fgetxattr
-    228, // clock_gettime
-    257, // openat
-    262, // newfstatat
-    302, // prlimit64
-];
 
 /// Returns the result, or the negated error number.
 ///
