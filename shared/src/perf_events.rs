@@ -24,12 +24,14 @@ pub struct PerfEvent {
 pub const PAGE_FAULTS: &str = "page-faults";
 pub const CONTEXT_SWITCHES: &str = "context-switches";
 pub const MIGRATIONS: &str = "cpu-migrations";
+/// Few enough to fit any PMU at once, beside the kernel's watchdog.
+const USUAL: [&str; 4] = ["cycles", "instructions", "cache-misses", "branch-misses"];
 
 // Periods give a busy thread a few hundred samples a second. They are prime, so that no loop
 // falls in step with them.
 const OF_CYCLES: u64 = 20_000_003;
 const OF_ACCESSES: u64 = 5_000_011;
-const OF_MISSES: u64 = 100_003;
+const OF_MISSES: u64 = 250_007;
 const OF_FAULTS: u64 = 61;
 const OF_NANOSECONDS: u64 = 10_000_019;
 
@@ -60,7 +62,9 @@ const CACHES: [&str; 7] = ["L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "bra
 const ACCESSES: [[&str; 2]; 3] =
     [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
 
-const ALIASES: [(&str, &str); 27] = [
+const ALIASES: [(&str, &str); 28] = [
+    // They are always counted.
+    ("none", PAGE_FAULTS),
     ("cpu-cycles", "cycles"),
     ("branch-instructions", "branches"),
     ("faults", PAGE_FAULTS),
@@ -140,13 +144,31 @@ impl PerfEvent {
         })
     }
 
+    pub fn page_faults() -> Self {
+        Self::parse(PAGE_FAULTS).expect("it is in the table")
+    }
+
+    /// What is counted where there is a PMU, unless others are asked for.
+    pub fn usual() -> Vec<Self> {
+        known().filter(|event| USUAL.contains(&&*event.name)).collect()
+    }
+
+    /// Whether a sample of it takes an interrupt.
+    pub fn interrupts(&self) -> bool {
+        self.is_hardware() || self.is_clock()
+    }
+
+    fn is_clock(&self) -> bool {
+        self.name.ends_with("-clock")
+    }
+
     pub fn is_hardware(&self) -> bool {
         self.kind != Kind::Software
     }
 
     pub fn counter(&self) -> Counter {
         let group = if self.is_hardware() { Counter::HARDWARE } else { Counter::SOFTWARE };
-        let unit = if self.name.ends_with("-clock") { Counter::NANOSECONDS } else { "" };
+        let unit = if self.is_clock() { Counter::NANOSECONDS } else { "" };
         Counter::sum(group, &self.name, unit)
     }
 }

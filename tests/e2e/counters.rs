@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use crate::harness::{
-    Report, Run, Sandbox, Usage, compile, lacks_perf, lacks_pmu, lacks_ptrace, lacks_root, wait_for,
+    Report, Run, Sandbox, Usage, VTOP, compile, lacks_perf, lacks_pmu, lacks_ptrace, lacks_root,
+    wait_for,
 };
 use crate::stepped::Stepped;
 
@@ -103,15 +104,78 @@ fn the_peak_of_memory_is_known_however_soon_the_program_ends() {
     assert!(named(&report, "counters", "ru_maxrss")["max"].as_u64() > Some(31 << 20));
 }
 
+fn fixed_work() -> String {
+    compile("gcc -O2 -pthread fixed_work.c")
+}
+
+/// In all, for each of two equal threads, and for their one function.
+fn agrees_with_perf_stat(options: &[&str], event: &str) -> Report {
+    let (sandbox, program) = (Sandbox::new(), fixed_work());
+    let stat = sandbox.command(&["perf", "stat", "-x,", "--no-scale", "-e", event, &program]).run();
+    // A hybrid processor has a line for each kind of core.
+    let counts = stat.stderr.lines().filter_map(|line| line.split(',').next()?.parse::<f64>().ok());
+    let truth: f64 = counts.sum();
+    assert!(truth > 0.0, "{stat}");
+    sandbox.record(options, "trace", &[&program]).succeed();
+    let report = sandbox.report("trace");
+    assert_near(named(&report, "counters", event)["last"].as_f64().unwrap(), truth, 0.02, 0.0);
+    for thread in report.json["threads"].as_array().unwrap() {
+        assert_near(thread["counters"][event].as_f64().unwrap(), truth / 2.0, 0.04, 0.0);
+    }
+    let share = &named(&report, "regions", "touch_pages")["counters"][event];
+    assert_near(share.as_f64().unwrap(), truth, 0.1, 0.0);
+    report
+}
+
 #[test]
-fn hardware_counters_reach_threads_and_regions() {
+fn a_software_event_agrees_with_perf_stat() {
+    if !lacks_perf() {
+        agrees_with_perf_stat(&["--counters", "minor-faults"], "minor-faults");
+    }
+}
+
+#[test]
+fn hardware_is_counted_by_default_and_agrees_with_perf_stat() {
     if lacks_pmu() {
         return;
     }
-    let (stdout, report, _) = record(&["--counters", "cycles,instructions"], "alone");
-    let thread = &Usage::all(&stdout, &report)[0];
-    assert!(thread.counter("instructions") > 1e6 && thread.counter("IPC") > 0.0);
-    assert!(named(&report, "regions", "spin")["counters"]["cycles"].as_u64() > Some(0));
+    let report = agrees_with_perf_stat(&[], "instructions");
+    assert!(named(&report, "regions", "touch_pages")["counters"]["cycles"].as_u64() > Some(0));
+    for thread in report.json["threads"].as_array().unwrap() {
+        assert!(thread["counters"]["IPC"].as_f64() > Some(0.1), "{thread}");
+    }
+}
+
+#[test]
+fn without_a_pmu_the_default_has_a_reason_but_no_notice() {
+    let sandbox = Sandbox::new();
+    let finished = sandbox.record(&[], "trace", &["true"]).run();
+    let json = sandbox.report("trace").json;
+    assert_eq!(
+        json["no_hardware_counters"].is_null(),
+        !json["threads"][0]["counters"]["cycles"].is_null()
+    );
+    assert!(json["no_hardware_counters"].is_null() || !finished.stderr.contains("not counted"));
+}
+
+#[test]
+fn the_sampler_and_the_counters_share_what_little_memory_may_be_locked() {
+    if lacks_perf() || lacks_root() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let (vtop, program) = (sandbox.copy(VTOP, "vtop"), sandbox.copy(&fixed_work(), "work"));
+    let events = "minor-faults,major-faults,alignment-faults,emulation-faults,task-clock,cpu-clock";
+    // The allowance is for all of a user's processes, so this is one that no other test is.
+    let user = format!("--reuid={}", 1_000_000 + std::process::id());
+    sandbox.command(&["chmod", "777", "."]).succeed();
+    let scene = ["prlimit", "--memlock=0", "setpriv", &user, "--regid=65534", "--clear-groups"];
+    let record = [&vtop, "record", "--counters", events, "-o", "trace", &program];
+    let finished = sandbox.command(&[&scene[..], &record].concat()).run();
+    assert!(finished.status == 0 && !finished.stderr.contains("not counted"), "{finished}");
+    let report = sandbox.report("trace");
+    let work = &named(&report, "regions", "touch_pages")["counters"];
+    assert!(work["minor-faults"].as_u64() > Some(0) && work["cpu-clock"].as_u64() > Some(0));
 }
 
 #[test]

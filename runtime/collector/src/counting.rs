@@ -21,11 +21,20 @@ use crate::{machine, notices};
 
 /// Enough to get from the inside of libc to the function that the program called.
 const STACK_BYTES: u32 = 512;
-const RING_BYTES: usize = 64 << 10;
+/// Each is tried where the limit on locked memory refuses the one before.
+const RING_BYTES: [usize; 3] = [64 << 10, 16 << 10, 4 << 10];
 /// An event that ran for less of its time than this had to share the hardware.
 const ALL_THE_TIME: f64 = 0.995;
-const NOT_ASKED: &str =
-    "To count in hardware, add --counters cycles,instructions,cache-misses,branch-misses.";
+const NOT_ASKED: &str = "--counters names no hardware counter. Leave it out for the usual ones.";
+const NONE_OPENED: &str = "No hardware counter could be opened: the notices say why.";
+
+/// What the program pays, for the estimate of the overhead. The first three were measured in a
+/// virtual machine: a sample taken in passing, a copy of an event, and a switch without a swap.
+const SAMPLE_COST_NS: u64 = 500;
+const COPY_COST_NS: u64 = 1500;
+const STOP_COST_NS: u64 = 4000;
+/// Stopping and starting a hardware counter is four writes to the PMU. This one is a guess.
+const COUNTER_SWITCH_COST_NS: u64 = 500;
 
 /// What an event has counted, in one thread or several.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -76,10 +85,27 @@ pub struct Event {
     period: u64,
     /// The period, scaled up while the event has to share the hardware.
     pub events_per_sample: u64,
+    pub sample_cost_ns: u64,
     rings: Vec<Ring>,
 }
 
 impl Event {
+    fn new(event: &PerfEvent, opened: Opened, ring_bytes: usize) -> Result<Self, Refusal> {
+        let ring = |counter: perf_event::Counter| {
+            let sampler = counter.sampled(ring_bytes).map_err(|_| Refusal::LockedMemory)?;
+            Ok(Ring { sampler, endings: 0, ended: Reading::default() })
+        };
+        Ok(Self {
+            id: CounterId::of(&event.name),
+            is_hardware: event.is_hardware(),
+            with_kernel: opened.with_kernel,
+            period: event.period,
+            events_per_sample: event.period,
+            sample_cost_ns: if event.interrupts() { perf::SAMPLE_COST_NS } else { SAMPLE_COST_NS },
+            rings: opened.counters.into_iter().map(ring).collect::<Result<_, _>>()?,
+        })
+    }
+
     /// How many readings the end of a thread brings.
     pub fn cpus(&self) -> usize {
         self.rings.len()
@@ -106,58 +132,122 @@ pub struct Counting {
     anchors: Vec<perf_event::Counter>,
 }
 
+/// An event on each CPU, still without its rings.
+struct Opened {
+    counters: Vec<perf_event::Counter>,
+    with_kernel: bool,
+}
+
+/// What has to be opened before the sampler: see [`prevent_swaps`]. It locks no memory yet, so that
+/// the sampler gets its rings first.
+pub struct Prepared {
+    target: Target,
+    faults: Option<Opened>,
+}
+
+impl Prepared {
+    pub fn new(target: Target, uses_perf: bool) -> Self {
+        let faults = uses_perf.then(|| open_on_each_cpu(target, &PerfEvent::page_faults(), &[]));
+        Self { target, faults: faults.and_then(Result::ok) }
+    }
+}
+
+enum Refusal {
+    Kernel(io::Error),
+    LockedMemory,
+}
+
+impl Refusal {
+    fn sentence(&self) -> String {
+        match self {
+            Self::Kernel(error) => format!("The kernel refuses it: {error}."),
+            Self::LockedMemory => {
+                "Its rings do not fit in locked memory: raise `ulimit -l`.".into()
+            }
+        }
+    }
+}
+
+/// Page faults first, and then those asked for, or else the usual ones.
+fn choose(asked: &[PerfEvent]) -> Vec<PerfEvent> {
+    let mut chosen = vec![PerfEvent::page_faults()];
+    for event in if asked.is_empty() { PerfEvent::usual() } else { asked.to_vec() } {
+        // The records of switches count these, also where only a privileged user's events would.
+        let is_in_switches =
+            [perf_events::CONTEXT_SWITCHES, perf_events::MIGRATIONS].contains(&&*event.name);
+        if !is_in_switches && !chosen.contains(&event) {
+            chosen.push(event);
+        }
+    }
+    chosen
+}
+
 impl Counting {
-    /// Tells `profile` what is counted, and why the rest is not. It comes before the sampler.
+    /// Tells `profile` what is counted, and why the rest is not.
     pub fn open(
-        target: Target,
+        Prepared { target, mut faults }: Prepared,
         no_perf: Option<&io::Error>,
         asked: &[PerfEvent],
         profile: &mut Profile,
     ) -> Self {
-        let has_hardware = match no_perf {
-            Some(error) => Err(machine::why_no_counters(error)),
-            None if !asked.iter().any(PerfEvent::is_hardware) => Err(NOT_ASKED.into()),
-            None => machine::hardware_counters().map_err(|error| machine::why_no_counters(&error)),
+        let mut chosen = choose(asked);
+        let no_hardware = match no_perf {
+            Some(error) => Some(machine::why_no_counters(error)),
+            None if !chosen.iter().any(PerfEvent::is_hardware) => Some(NOT_ASKED.into()),
+            None => machine::hardware_counters().err().as_ref().map(machine::why_no_counters),
         };
-        let usual = PerfEvent::parse(perf_events::PAGE_FAULTS).into_iter();
-        let kinds_of_core =
-            if has_hardware.is_ok() { machine::kinds_of_core() } else { Vec::new() };
-
-        let mut events = Vec::<Event>::new();
-        for wanted in usual.chain(asked.iter().cloned()) {
-            let id = CounterId::of(&wanted.name);
-            // The records of switches count these, also where only a privileged user's events would.
-            let is_in_switches =
-                [perf_events::CONTEXT_SWITCHES, perf_events::MIGRATIONS].contains(&&*wanted.name);
-            if is_in_switches || events.iter().any(|event| event.id == id) {
-                continue;
+        // `/proc` has the page faults too.
+        let mut tell = |event: &PerfEvent, why: &str| {
+            if event.name != perf_events::PAGE_FAULTS {
+                profile.notices.insert(notices::not_counted(&event.name, why));
             }
-            let rings = match &has_hardware {
-                Err(why) if wanted.is_hardware() || no_perf.is_some() => Err(why.clone()),
-                _ => open_rings(target, &wanted, &kinds_of_core)
-                    .map_err(|error| format!("The kernel refuses it: {error}.")),
-            };
-            match rings {
-                Ok((rings, with_kernel)) => {
-                    profile.counters.define(wanted.counter());
-                    let (is_hardware, period) = (wanted.is_hardware(), wanted.period);
-                    events.push(Event {
-                        id,
-                        is_hardware,
-                        with_kernel,
-                        period,
-                        events_per_sample: period,
-                        rings,
-                    });
-                }
-                // `/proc` has those too.
-                Err(_) if wanted.name == perf_events::PAGE_FAULTS => {}
-                Err(why) => drop(profile.notices.insert(notices::not_counted(&wanted.name, &why))),
+        };
+        if let Some(why) = &no_hardware {
+            let absent = chosen.extract_if(.., |it| it.is_hardware() || no_perf.is_some());
+            absent.filter(|it| asked.contains(it)).for_each(|event| tell(&event, why));
+        }
+        let cores = if no_hardware.is_none() { machine::kinds_of_core() } else { Vec::new() };
+
+        let (mut outcomes, mut is_first) = (Vec::new(), false);
+        for ring_bytes in RING_BYTES {
+            outcomes.clear();
+            is_first = faults.is_some();
+            outcomes.extend(chosen.iter().map(|event| {
+                let opened =
+                    faults.take().map_or_else(|| open_on_each_cpu(target, event, &cores), Ok);
+                Event::new(event, opened.map_err(Refusal::Kernel)?, ring_bytes)
+            }));
+            if !outcomes.iter().any(|it| matches!(it, Err(Refusal::LockedMemory))) {
+                break;
             }
         }
-        profile.counters.no_hardware = has_hardware.err();
-        let anchors = if events.len() > 1 { prevent_swaps(target, &events) } else { Vec::new() };
+        let mut events = Vec::new();
+        for (event, outcome) in chosen.iter().zip(outcomes) {
+            match outcome {
+                Ok(counted) => {
+                    profile.counters.define(event.counter());
+                    events.push(counted);
+                }
+                Err(refusal) => tell(event, &refusal.sentence()),
+            }
+        }
+        let lacks_all = !events.iter().any(|event| event.is_hardware);
+        profile.counters.no_hardware = no_hardware.or(lacks_all.then(|| NONE_OPENED.into()));
+        let may_swap =
+            events.iter().all(|it| is_first && it.id == CounterId::of(perf_events::PAGE_FAULTS));
+        let anchors = if may_swap { Vec::new() } else { prevent_swaps(target, &events) };
         Self { events, target, anchors }
+    }
+
+    /// What the events add to a switch. It goes only into the estimate of the overhead.
+    pub fn switch_cost_ns(&self) -> u64 {
+        let hardware = self.events.iter().filter(|event| event.is_hardware).count() as u64;
+        hardware * COUNTER_SWITCH_COST_NS + if self.anchors.is_empty() { 0 } else { STOP_COST_NS }
+    }
+
+    /// The same for a new thread, which gets a copy of each event on each CPU.
+    pub fn thread_cost_ns(&self) -> u64 {
+        self.events.iter().map(|event| event.cpus() as u64 * COPY_COST_NS).sum()
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -231,23 +321,20 @@ fn prevent_swaps(target: Target, events: &[Event]) -> Vec<perf_event::Counter> {
 }
 
 /// With the kernel's share of the events if that is allowed, and with samples if the PMU has them.
-fn open_rings(
+fn open_on_each_cpu(
     target: Target,
     event: &PerfEvent,
     kinds_of_core: &[machine::KindOfCore],
-) -> io::Result<(Vec<Ring>, bool)> {
+) -> io::Result<Opened> {
     let open = |with_kernel: bool, period| {
         let mut builder = target.builder(STACK_BYTES, period);
         builder.inherit_stat(true).pinned(!event.is_hardware()).exclude_kernel(!with_kernel);
         builder.attrs_mut().type_ = event.kind as u32;
-        let (mut rings, mut absence) = (Vec::new(), io::ErrorKind::NotFound.into());
+        let (mut counters, mut absence) = (Vec::new(), io::ErrorKind::NotFound.into());
         for cpu in 0..perf::possible_cpus() {
             builder.attrs_mut().config = config_on(cpu, event, kinds_of_core);
             match builder.one_cpu(cpu).build() {
-                Ok(counter) => {
-                    let sampler = counter.sampled(RING_BYTES)?;
-                    rings.push(Ring { sampler, endings: 0, ended: Reading::default() });
-                }
+                Ok(counter) => counters.push(counter),
                 // It is offline, or of a kind that lacks the event. Scaling makes up for that.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ENOENT)) => {
                     absence = error;
@@ -255,7 +342,7 @@ fn open_rings(
                 Err(error) => return Err(error),
             }
         }
-        if rings.is_empty() { Err(absence) } else { Ok((rings, with_kernel)) }
+        if counters.is_empty() { Err(absence) } else { Ok(Opened { counters, with_kernel }) }
     };
     let with_period = |period| open(true, period).or_else(|_| open(false, period));
     with_period(event.period).or_else(|_| with_period(0))
@@ -283,6 +370,17 @@ mod tests {
         };
         assert_eq!(sum([300, 700]), (14, None));
         assert_eq!(sum([100, 150]), (14, Some(4.0)));
+    }
+
+    #[test]
+    fn the_usual_events_give_way_to_those_asked_for() {
+        let chosen = |asked: &[&str]| {
+            let asked = Vec::from_iter(asked.iter().map(|name| PerfEvent::parse(name).unwrap()));
+            Vec::from_iter(choose(&asked).into_iter().map(|event| event.name)).join(" ")
+        };
+        assert_eq!(chosen(&[]), "page-faults cycles instructions cache-misses branch-misses");
+        assert_eq!(chosen(&["r3c", "cs", "cycles", "PAPI_TOT_CYC"]), "page-faults r3c cycles");
+        assert_eq!(chosen(&["none"]), "page-faults");
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use perf_event::data::Record;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
+use rustix::process::{Resource, getrlimit};
 
 use crate::arch::Registers;
 use crate::clock::Origin;
@@ -15,11 +16,15 @@ use crate::counting::Reading;
 
 /// How much of the stack a sample holds. Timed calls fill in the rest.
 pub const STACK_BYTES: usize = 16 << 10;
+/// What the program pays for an interrupt that takes one, as measured in a virtual machine.
+pub const SAMPLE_COST_NS: u64 = 15_000;
 /// What all the rings may take. Each needs no more than a tenth of a second's samples.
 const ALL_RINGS_BYTES: usize = 16 << 20;
 const MAX_RING_BYTES: usize = 1 << 20;
 /// What the kernel lets every user lock for each CPU.
 const USUAL_RING_BYTES: usize = 512 << 10;
+/// What is left on each CPU for the counters' rings, if the sampler can do with half of the usual.
+const SPARED_BYTES: usize = 128 << 10;
 const MIN_RING_BYTES: usize = 64 << 10;
 
 const SWITCH: u32 = 14;
@@ -202,7 +207,9 @@ pub fn sampled(
 fn open_rings(builder: &mut Builder<'_>) -> io::Result<Vec<(u32, Sampler)>> {
     let cpus = possible_cpus();
     let share = ALL_RINGS_BYTES / cpus.next_power_of_two();
-    let mut ring_bytes = share.clamp(USUAL_RING_BYTES, MAX_RING_BYTES);
+    let limit = getrlimit(Resource::Memlock).current.map_or(usize::MAX / 2, |it| it as usize);
+    let room = USUAL_RING_BYTES - SPARED_BYTES + limit / cpus;
+    let mut ring_bytes = share.clamp(USUAL_RING_BYTES, MAX_RING_BYTES).min(1 << room.ilog2());
     loop {
         let is_offline = |error: &io::Error| error.raw_os_error() == Some(libc::ENODEV);
         let counters: Vec<_> = (0..cpus)

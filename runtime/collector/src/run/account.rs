@@ -87,6 +87,8 @@ pub struct Account {
     pub parent: Option<(u32, Option<RegionId>)>,
     /// The scheduler's latest sum of its time on a CPU.
     pub runtime_ns: u64,
+    /// What the events have cost it since its latest summary.
+    pub overhead_ns: u64,
     sums: [Tally; SUMS.len()],
     events: Vec<Counted>,
     /// How many summaries have had its events' counts so far.
@@ -180,6 +182,7 @@ impl Account {
         self.sums[SystemTime as usize].known += system_ns;
         self.sums[UserTime as usize].known += cpu_ns.saturating_sub(system_ns);
         self.doubt(&[UserTime, SystemTime]);
+        thread.times.overhead_ns += std::mem::take(&mut self.overhead_ns) * u64::from(!is_paused);
         self.summaries += i64::from(!is_paused);
         self.was_paused |= is_paused;
         thread.schedule.cpu = self.cpu;

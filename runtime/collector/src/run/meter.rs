@@ -44,12 +44,15 @@ impl Meter {
         if let Change::Born { .. } = change {
             // The kernel may use an id again within one summary.
             self.close(tid, next, is_paused);
-            self.accounts.insert(tid, Account::new(self.counting.events.len()));
+            let mut account = Account::new(self.counting.events.len());
+            account.overhead_ns = self.counting.thread_cost_ns();
+            self.accounts.insert(tid, account);
             self.births += 1;
         }
         let Some(account) = self.accounts.get_mut(&tid) else { return };
         match *change {
             Change::SwitchedIn { cpu } => {
+                account.overhead_ns += self.counting.switch_cost_ns();
                 if account.cpu.replace(cpu).is_some_and(|before| before != cpu) {
                     account.count(Sum::Migrations);
                 }
@@ -61,6 +64,7 @@ impl Meter {
                 [Sum::Switches, Sum::Voluntary].into_iter().for_each(|it| account.count(it))
             }
             Change::Overflowed { event, .. } => {
+                account.overhead_ns += self.counting.events[event].sample_cost_ns;
                 account.add_sample(event, self.counting.events[event].events_per_sample);
             }
             Change::Counted { event, reading } => account.add_last_reading(event, reading, 1),

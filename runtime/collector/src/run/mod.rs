@@ -39,7 +39,7 @@ use self::ledger::Ledger;
 use self::meter::Meter;
 use self::watch::Watch;
 use crate::clock::{Clock, Origin};
-use crate::counting::Counting;
+use crate::counting::{Counting, Prepared};
 use crate::files::Files;
 use crate::inbox::{Inbox, Letter, Question};
 use crate::perf::{Perf, Target};
@@ -109,18 +109,13 @@ impl Run {
             Start::Preloaded => None,
         };
         let target = Target { pid, from_exec: launcher_pid.is_some(), origin };
-        let count = |no_perf: Option<&io::Error>| {
-            let mut first = Profile::default();
-            (Counting::open(target, no_perf, &job.settings.counters, &mut first), first)
-        };
-        let counting = (rate > 0).then(|| count(None));
+        let prepared = Prepared::new(target, rate > 0);
         let perf = (rate > 0).then(|| Perf::open(target, rate));
         let notice = perf.as_ref().and_then(|perf| perf.as_ref().err()).map(notices::no_perf);
         let perf = perf.unwrap_or_else(|| Err(io::Error::other("--sample-rate 0 does without it")));
-        let (counting, mut first) = match (&perf, counting) {
-            (Ok(_), Some(counting)) => counting,
-            (perf, _) => count(perf.as_ref().err()),
-        };
+        let mut first = Profile::default();
+        let counting =
+            Counting::open(prepared, perf.as_ref().err(), &job.settings.counters, &mut first);
         first.notices.extend(notice);
         let perf = perf.ok();
 
