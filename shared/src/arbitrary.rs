@@ -195,10 +195,10 @@ prop_compose! {
 prop_compose! {
     fn usage()(
         n in numbers::<15>(), name in text(), waiter in option::of(region_id()),
-        holder in option::of(region_id()),
+        holder in option::of(region_id()), variable in option::of(text()),
         kind in prop_oneof![Just(LockKind::Mutex), Just(LockKind::Semaphore)],
     ) -> Usage {
-        let wait = (Lock { kind, name: name.clone() }, Parties { waiter, holder });
+        let wait = (Lock { kind, name: name.clone(), variable }, Parties { waiter, holder });
         let file = FileUse {
             reads: n[7], read_bytes: n[8], read_ns: n[9], writes: n[10], written_bytes: n[11],
             write_ns: n[12], syncs: n[13], sync_ns: n[14],

@@ -20,6 +20,10 @@ pub struct Settings {
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "on", default_missing_value = "on")]
     pub resources: bool,
 
+    /// Put a marker on the timeline for each allocation of SIZE or more
+    #[arg(long, env = "VTOP_MARK_ALLOCATIONS", value_name = "SIZE", value_parser = parse_bytes)]
+    pub mark_allocations: Option<u64>,
+
     /// Start with tracing off
     #[arg(long, env = "VTOP_PAUSED", value_parser = BoolishValueParser::new())]
     pub paused: bool,
@@ -40,7 +44,7 @@ pub struct Settings {
     #[arg(long, env = "VTOP_SAMPLE_RATE", value_name = "HZ", default_value_t = 500, value_parser = clap::value_parser!(u32).range(..=10_000))]
     pub sample_rate: u32,
 
-    /// Also count these: perf names (cycles,instructions), raw codes (r01c7) or PAPI presets
+    /// Count perf names, raw codes (r01c7), PAPI presets or none [default: cycles,instructions,cache-misses,branch-misses]
     #[arg(long, env = "VTOP_COUNTERS", value_name = "NAME", value_delimiter = ',', value_parser = PerfEvent::parse)]
     pub counters: Vec<PerfEvent>,
 
@@ -49,8 +53,13 @@ pub struct Settings {
     pub include: Vec<String>,
 }
 
+fn parse_bytes(text: &str) -> Result<u64, String> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text);
+    bytes.map_err(|_| "expected a size, such as 4096 or 1MiB".into())
+}
+
 fn parse_budget(text: &str) -> Result<u64, String> {
-    match parse_size::Config::new().with_binary().parse_size(text) {
+    match parse_bytes(text) {
         Ok(bytes) if bytes >= MIN_BUDGET_BYTES => Ok(bytes),
         _ => Err("expected a size of at least 1MiB, such as 200MiB".into()),
     }

@@ -1,8 +1,11 @@
 //! Locks, the heap and I/O.
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use vtop_shared::points::Point;
+use vtop_shared::trace::Trace;
 
-use crate::harness::{Case, Report, Run, Sandbox, compile};
+use crate::harness::{Case, Report, Run, Sandbox, compile, wait_for};
 use crate::stepped::Stepped;
 
 const ALLOCATORS: [&str; 4] =
@@ -64,6 +67,9 @@ fn each_wait_names_its_lock_its_waiter_and_its_holder() {
         ] {
             let lock = items(locks).find(|lock| lock["kind"] == kind).unwrap();
             assert!(lock["name"].as_str().unwrap().starts_with("locks+0x"), "{lock}");
+            assert_eq!(lock["variable"], kind);
+            assert!(items(&lock["holders"]).all(|holder| holder["name"].is_string()), "{lock}");
+            assert_eq!(sum(&lock["holders"], "", "waits"), number(&lock["waits"]), "{lock}");
             assert_eq!(sum(&lock["waiters"], waiter, "waits"), 1, "{lock}");
             assert!(sum(&lock["holders"], holder, "wait_ns") > ms * 950_000, "{lock}");
         }
@@ -82,6 +88,60 @@ fn locks_behave_as_they_do_alone() {
     for scenario in ["cancelled", "kinds", "contended"] {
         Case::new(&[&locks_program(), scenario]).check();
     }
+}
+
+/// The figures of the lock in the variable `name`, or of the file whose name starts so.
+fn waited(report: &Report, name: &str) -> [u64; 2] {
+    let lock = items(&report.json["locks"]).find(|lock| lock["variable"] == name);
+    let of_file = || ["reads", "read_ns"].map(|field| sum(&report.json["files"], name, field));
+    lock.map_or_else(of_file, |lock| ["waits", "wait_ns"].map(|field| number(&lock[field])))
+}
+
+#[test]
+fn a_wait_that_never_ends_shows_and_is_cut_at_a_reset() {
+    for (scenario, names) in
+        [("deadlock", &["pair", "pair+0x28", "pipe:"][..]), ("lone_deadlock", &["mutex"])]
+    {
+        let sandbox = Sandbox::new();
+        let mut running = sandbox.record(&[], "trace", &[&locks_program(), scenario]).start();
+        let pid = running.line().parse().unwrap();
+        let has_waited =
+            |report: &Report| names.iter().all(|it| waited(report, it)[1] > 100_000_000);
+        wait_for("the waits", || Some(sandbox.snapshot(pid)).filter(has_waited));
+        sandbox.ctl(pid, "reset");
+        let later = wait_for("more", || Some(sandbox.snapshot(pid)).filter(has_waited));
+        for name in names {
+            let [waits, wait_ns] = waited(&later, name);
+            assert_eq!(waits, 0);
+            assert_near(wait_ns, number(&later.json["elapsed_ns"]));
+        }
+        kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
+        running.finish();
+        let report = sandbox.report("trace");
+        assert!(has_waited(&report) && names.iter().all(|name| waited(&report, name)[0] == 1));
+    }
+}
+
+#[test]
+fn a_wait_that_a_signal_handler_jumps_out_of_ends_there() {
+    let sandbox = Sandbox::new();
+    let stdout = sandbox.record(&[], "trace", &[&locks_program(), "interrupted"]).succeed();
+    let [_, read_ns] = waited(&sandbox.report("trace"), "pipe:");
+    assert!(read_ns < stdout.trim().parse::<u64>().unwrap() + 1_000_000, "{read_ns} {stdout}");
+}
+
+#[test]
+fn a_contended_lock_is_a_finding() {
+    let finished = Sandbox::new().record(&[], "trace", &[&locks_program(), "held_long"]).run();
+    let said = finished.stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(said.contains("in lock_mutex for mutex, held by unlock_mutex."), "{finished}");
+    assert!(!said.contains("Waiting in pthread_mutex_lock"), "{finished}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_caller_may_misalign_the_stack() {
+    Case::new(&[&compile("gcc -O2 -pthread x86_64/misaligned.c")]).check();
 }
 
 fn heap_reports(allocator: &str, scenario: &str, rounds: u64) -> [Report; 2] {
@@ -127,6 +187,37 @@ fn a_block_may_be_freed_by_another_thread_or_a_child() {
         assert_eq!(sum(&heap["regions"], "borrow_large", "live_bytes"), 0);
         assert_eq!(heap["peak_estimated"], true);
     }
+}
+
+#[test]
+fn what_glibc_frees_of_an_ended_threads_cache_was_counted_before() {
+    let [few, many] = [20, 60].map(|threads| heap_reports("", "threads", threads));
+    for (few, many) in few.iter().zip(&many) {
+        let more = |field| number(&many.json["heap"][field]) - number(&few.json["heap"][field]);
+        assert_eq!([more("allocations"), more("frees")], [40 * 7; 2]);
+        assert_eq!(more("live_bytes"), 40 * 1024);
+    }
+}
+
+#[test]
+fn large_allocations_are_marked_on_the_timeline_when_asked() {
+    let (sandbox, program) = (Sandbox::new(), compile("g++ -O2 -pthread heap.cpp"));
+    let markers = |options: &[&str], trace| {
+        sandbox.record(options, trace, &[&program, "family", "100"]).succeed();
+        let mut trace = Trace::open(&sandbox.path(trace)).unwrap();
+        let points = trace.blocks().flat_map(|block| Vec::from_iter(block.points().flatten()));
+        let markers = points.filter_map(|point| match point {
+            Point::Marker { text, value } => Some((text, value? as u64)),
+            _ => None,
+        });
+        Vec::from_iter(markers)
+    };
+    assert_eq!(markers(&[], "plain"), []);
+    let large = markers(&["--mark-allocations", "400KiB"], "large");
+    assert_eq!(large, [("allocation in borrow_large()".into(), 400 << 10)]);
+    let small = markers(&["--mark-allocations", "256"], "small");
+    assert_eq!(small.iter().filter(|it| it.0.contains("leak_small") && it.1 == 256).count(), 100);
+    assert!(!small.iter().any(|it| it.0.contains("churn")));
 }
 
 #[test]

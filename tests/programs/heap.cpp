@@ -56,6 +56,22 @@ static void shared(void) {
   CALLS(leak_small, 1);
 }
 
+static void *fill_cache(void *unused) {
+  void *blocks[7];
+  for (void *&block : blocks)
+    block = kept(malloc(1000));
+  for (void *block : blocks)
+    free(block);
+  return unused;
+}
+
+static void threads(void) {
+  kept(new char[rounds * 1024]);
+  for (long i = 0; i < rounds; i++)
+    join(start_thread(fill_cache, nullptr));
+  CALLS(fill_cache, rounds);
+}
+
 static void refused(void) {
   size_t huge = SIZE_MAX / 4;
   OPAQUE(huge);
@@ -77,6 +93,7 @@ int main(int argc, char **argv) {
   rounds = atol(argv[2]);
   SCENARIO(family);
   SCENARIO(shared);
+  SCENARIO(threads);
   SCENARIO(refused);
   return 2;
 }

@@ -1,6 +1,7 @@
 // Waits of every kind. The main thread releases a waiter only once that is asleep.
 #include "check.h"
 #include <semaphore.h>
+#include <setjmp.h>
 #include <stdatomic.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER, quiet = PTHREAD_MUTEX_INITIALIZER;
@@ -138,10 +139,61 @@ static void contended(void) {
   CALLS(pthread_rwlock_wrlock, total);
 }
 
+static void held_long(void) {
+  pthread_mutex_lock(&mutex);
+  hold_up(lock_mutex, unlock_mutex, 1050);
+}
+
+static pthread_mutex_t pair[2] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+
+static void *lock_both(void *first) {
+  pthread_mutex_lock(&pair[(long)first]);
+  pthread_barrier_wait(&barrier);
+  pthread_mutex_lock(&pair[1 - (long)first]);
+  return NULL;
+}
+
+static void read_for_ever(void) {
+  int ends[2];
+  REQUIRE(pipe(ends) == 0 && read(ends[0], ends, 1) == 0);
+}
+
+// The alarm ends a program that its test has left behind.
+static void say_pid(void) { printf("%d\n", getpid()), fflush(stdout), alarm(120); }
+
+static void deadlock(void) {
+  say_pid();
+  pthread_barrier_init(&barrier, NULL, 2);
+  start_thread(lock_both, (void *)0), start_thread(lock_both, (void *)1);
+  read_for_ever();
+}
+
+static void lone_deadlock(void) { say_pid(), lock_mutex(), lock_mutex(); }
+
+static sigjmp_buf way_out;
+
+static void jump_out(int number) { siglongjmp(way_out, number); }
+
+// Prints for how long it was in `read` at most.
+static void interrupted(void) {
+  static long began_ns;
+  signal(SIGALRM, jump_out);
+  began_ns = now_ns();
+  if (!sigsetjmp(way_out, 1))
+    ualarm(50000, 0), read_for_ever();
+  long took_ns = now_ns() - began_ns;
+  usleep(200000);
+  printf("%ld\n", took_ns);
+}
+
 int main(int argc, char **argv) {
   SCENARIO(waits);
   SCENARIO(cancelled);
   SCENARIO(kinds);
   SCENARIO(contended);
+  SCENARIO(held_long);
+  SCENARIO(deadlock);
+  SCENARIO(lone_deadlock);
+  SCENARIO(interrupted);
   return 2;
 }

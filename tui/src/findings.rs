@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::RegionId;
+use vtop_shared::profile::usage::{LockKind, LockRow, OTHER_LOCKS};
 use vtop_shared::profile::{Overview, Profile, Row, Scope};
 
 use crate::text;
@@ -29,6 +30,7 @@ pub enum Rule {
     Overhead,
     Running,
     Waiting,
+    ContendedLock,
     NoCpu,
     SpreadOut,
 }
@@ -54,7 +56,12 @@ pub fn findings_in(profile: &Profile, scope: Scope, rows: &[Row]) -> Vec<Finding
     if facts.overview.times.thread_time_ns() >= MIN_TRACED_NS / 2 {
         found.extend(facts.overhead());
     }
-    let mut ranked: Vec<_> = facts.running().chain(facts.waiting()).chain(facts.no_cpu()).collect();
+    let mut ranked = facts.contended_locks();
+    // Those say more about the same time.
+    let has_locks = !ranked.is_empty();
+    let is_repeated = |it: &Finding| has_locks && it.region.is_some_and(|id| facts.takes_lock(id));
+    ranked.extend(facts.running().chain(facts.waiting().filter(|it| !is_repeated(it))));
+    ranked.extend(facts.no_cpu());
     ranked.sort_by(|a, b| b.share.total_cmp(&a.share));
     if ranked.is_empty() {
         ranked.extend(facts.spread_out());
@@ -115,6 +122,46 @@ impl Facts<'_> {
             let sentence = format!("Waiting in {place} takes {figure}.");
             Finding { rule: Rule::Waiting, sentence, region: Some(row.id), share }
         })
+    }
+
+    /// Waiting for a condition, a barrier or a semaphore is no sign of contention.
+    fn contended_locks(&self) -> Vec<Finding> {
+        let locks = self.profile.locks(self.scope).into_iter();
+        let locks = locks.filter(|row| matches!(row.lock.kind, LockKind::Mutex | LockKind::RwLock));
+        let finding = |row: LockRow| {
+            let share = Some(self.share(row.waits.total_ns)).filter(|&it| it >= MIN_SHARE)?;
+            let [waiter, holder] = [&row.waiters, &row.holders].map(|parties| {
+                let &(region, most) = parties.first()?;
+                let mostly =
+                    if most.total_ns < row.waits.total_ns / 10 * 9 { "mostly " } else { "" };
+                Some((region.filter(|_| most.total_ns > row.waits.total_ns / 2)?, mostly))
+            });
+            let clause = |party: Option<(RegionId, &str)>, before: &str, words: &str| {
+                party.map_or(String::new(), |(id, mostly)| {
+                    format!("{before}{mostly}{words} {}", self.name(id))
+                })
+            };
+            let lock = match &row.lock.variable {
+                Some(variable) => text::shorten(variable, NAME_CELLS),
+                None if row.lock.name == OTHER_LOCKS => "many locks".into(),
+                None => format!("the {} at {}", row.lock.kind.name(), row.lock.name),
+            };
+            let (place, cause) = (clause(waiter, " ", "in"), clause(holder, ", ", "held by"));
+            let figure = text::whole_percent(share);
+            let sentence = format!("Threads wait {figure} of their time{place} for {lock}{cause}.");
+            Some(Finding {
+                rule: Rule::ContendedLock,
+                sentence,
+                region: waiter.map(|it| it.0),
+                share,
+            })
+        };
+        locks.map_while(finding).take(MAX_REGIONS_PER_RULE).collect()
+    }
+
+    fn takes_lock(&self, region: RegionId) -> bool {
+        let name = self.profile.region_name(region);
+        ["pthread_mutex_", "pthread_rwlock_"].iter().any(|prefix| name.starts_with(prefix))
     }
 
     fn no_cpu(&self) -> Option<Finding> {

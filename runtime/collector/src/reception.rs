@@ -75,6 +75,7 @@ struct Desk {
     token: [u8; TOKEN_BYTES],
     origin: Origin,
     ring_events: u32,
+    marked_from: u64,
     mode: Mode,
     files: Arc<Files>,
     run: Sender,
@@ -104,6 +105,7 @@ impl Reception {
             token: secret.as_bytes().try_into().expect("a byte is two digits"),
             origin,
             ring_events: if settings.all { FULL_RING_EVENTS } else { ADAPTIVE_RING_EVENTS },
+            marked_from: settings.mark_allocations.unwrap_or(u64::MAX),
             mode: Arc::clone(&mode),
             files,
             run,
@@ -281,6 +283,7 @@ impl Desk {
         let segment = segment.filter(|_| *mode & mode::DETACHED == 0);
         arrival.traced = segment.clone().map(|segment| {
             segment.control().mode.0.store(*mode, Relaxed);
+            segment.control().heap.0.marked_from.store(self.marked_from, Relaxed);
             Traced { serial: image, segment, own_pid: request.value as u32 }
         });
         self.run.post(Letter::Arrival(arrival.into()));

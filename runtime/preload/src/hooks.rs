@@ -13,7 +13,7 @@ use vtop_abi::note::{Note, Topic};
 use crate::arch::{self, Arguments, observer, system};
 use crate::link::Link;
 use crate::probe::{self, Stall};
-use crate::wrappers::{files, heap};
+use crate::wrappers::{files, heap, waiting};
 use crate::{
     backtrace, descriptors, exec, loader, modules, process, sandbox, sites, thread, unwind,
 };
@@ -76,7 +76,9 @@ pub extern "C" fn observe(call: &mut Arguments) -> u64 {
         }
         Hook::Longjmp | Hook::LongjmpChecked => {
             // SAFETY: the first argument is a `jmp_buf`, which the function is about to read.
-            probe::jump(unsafe { arch::jump_target(first as _) });
+            let target = unsafe { arch::jump_target(first as _) };
+            probe::jump(target);
+            waiting::jump(target);
         }
         Hook::Dlopen | Hook::Dlmopen | Hook::Dlsym | Hook::Dlvsym => show_real_caller(call),
         Hook::Fork

@@ -29,7 +29,6 @@ mod modules;
 mod named;
 #[expect(dead_code, reason = "no source calls it yet")]
 mod names;
-#[expect(dead_code, reason = "no source calls it yet")]
 mod notes;
 mod pacing;
 mod patch;

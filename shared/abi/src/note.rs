@@ -38,6 +38,8 @@ topics! {
     RegionBegin,
     /// The value is the region's name.
     RegionEnd,
+    /// One that is to be marked. The value is its site, and the word its bytes.
+    Allocation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

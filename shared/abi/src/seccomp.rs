@@ -93,8 +93,11 @@ pub const USED: &[u32] = &[
     42,  // connect
     46,  // sendmsg
     47,  // recvmsg
+    51,  // getsockname
+    52,  // getpeername
     54,  // setsockopt
     55,  // getsockopt
+    89,  // readlink
     102, // getuid
     104, // getgid
     107, // geteuid

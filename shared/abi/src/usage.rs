@@ -6,16 +6,18 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicI64, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 pub const MAX_TALLIES: usize = 1 << 13;
+pub const SUMS: usize = 4;
 pub const MAX_FILES: usize = 1 << 11;
 pub const NAME_BYTES: usize = 512;
 /// A name that starts with this byte goes on with a `sockaddr`.
 pub const SOCKET_MARK: u8 = 0;
 
-/// What a tally is about, and so what its subject and its three sums mean.
+/// What a tally is about, and so what its subject and its sums mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Topic {
-    /// For these five, the lock's address; waits and ticks.
+    /// For these five, the lock's address; waits and ticks, and the same for what the collector has
+    /// taken from an [`OpenWait`], before the holder was known.
     Mutex = 1,
     RwLock,
     Condition,
@@ -41,6 +43,10 @@ impl Topic {
         Self::Write,
         Self::Sync,
     ];
+
+    pub fn is_lock(self) -> bool {
+        (self as u8) < Self::Heap as u8
+    }
 }
 
 /// Zero stands for a subject or site that is unknown, or that there was no room for.
@@ -71,7 +77,7 @@ pub struct Tally {
     /// [`Key::tag`]. Written after the subject, with release order.
     pub tag: AtomicU64,
     pub subject: AtomicU64,
-    pub sums: [AtomicU64; 3],
+    pub sums: [AtomicU64; SUMS],
     /// One more than the index of the next in its chain, or zero.
     pub next: AtomicU16,
 }
@@ -81,6 +87,28 @@ pub struct TallyIndex {
     pub used: AtomicU64,
     /// As [`Tally::next`], by a hash of the key.
     pub chains: [AtomicU16; 256],
+    pub open_wait: OpenWait,
+}
+
+/// The lock or file that a thread is waiting for, so that a wait shows before it ends.
+///
+/// The collector takes the time so far by moving `since` forward, and the thread swaps it out at the
+/// end and adds up the rest. So each tick is counted once, and in the summary that it belongs to.
+#[repr(C)]
+pub struct OpenWait {
+    /// In ticks. Written last, with release order.
+    pub since: AtomicU64,
+    /// Of its [`Key`].
+    pub tag: AtomicU64,
+    pub subject: AtomicU64,
+    /// Where the call's return address stands.
+    pub position: AtomicU64,
+}
+
+impl OpenWait {
+    pub const NONE: u64 = 0;
+    /// The other fields are being written.
+    pub const BEGINNING: u64 = 1;
 }
 
 /// One thread's use of the heap.
@@ -97,6 +125,8 @@ pub struct ThreadHeap {
     pub bytes_to_sample: AtomicI64,
     /// The return address of a wrapped call that is about to allocate through another, or zero.
     pub outer_caller: AtomicU64,
+    /// A copy of [`ProcessHeap::marked_from`], made at its first allocation.
+    pub marked_from: AtomicU64,
 }
 
 /// In usable bytes, as only those are known when a block is freed.
@@ -106,6 +136,8 @@ pub struct ProcessHeap {
     pub peak: AtomicI64,
     /// Set once a block's size could not be found, which makes both meaningless.
     pub is_unsized: AtomicU32,
+    /// From the collector: an allocation of this many bytes or more gets a marker.
+    pub marked_from: AtomicU64,
 }
 
 impl ProcessHeap {

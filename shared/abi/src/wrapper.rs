@@ -12,12 +12,15 @@
 //! original: ...the displaced instructions...
 //! ```
 //!
-//! A lone thread waits for no mutex of its own process, and releases no waiter. So those two stubs
-//! first look at [`crate::segment::AreaHeader::is_alone`], and may go straight to `original`.
+//! Some stubs of locks may go straight to `original`. A lone thread (see
+//! [`crate::segment::AreaHeader::is_alone`]) waits for no free mutex of its own process, and releases
+//! no waiter. Nor does any thread that unlocks a mutex whose first word is [`LOCKED_WITHOUT_WAITERS`].
 
 /// Where a `pthread_mutex_t` keeps its kind. Static initialisers make that part of the ABI.
 pub const MUTEX_KIND_OFFSET: u8 = 16;
 pub const PROCESS_SHARED_KIND: u8 = 0x80;
+/// A thread makes it 2 before it sleeps. Robust and inheriting mutexes keep their owner there.
+pub const LOCKED_WITHOUT_WAITERS: u8 = 1;
 
 /// What is done around a call. The comments give the arguments that matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +54,8 @@ pub enum Wrapper {
     WaitSemaphore,
     /// `(lock)`: unlocks, signals or posts it.
     Release,
+    /// `(mutex)`
+    UnlockMutex,
     /// `(descriptor)`
     Read,
     Write,

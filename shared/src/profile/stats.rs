@@ -111,6 +111,7 @@ impl Thread {
         self.ended_ns = self.ended_ns.max(ended.ended_ns);
         self.folded += 1;
         self.add_figures(ended);
+        self.usage.trim();
     }
 
     /// Returns a copy that has the figures, which start again from zero here.

@@ -8,6 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::{Profile, Scope};
 use crate::ids::{ImageKey, RegionId};
 
+/// Stand for all that there was no room for.
+pub const OTHER_LOCKS: &str = "(other locks)";
+pub const OTHER_FILES: &str = "(other files)";
+/// How many waits and files [`Usage::trim`] leaves, once there are twice as many.
+const KEPT: usize = 4096;
+
 /// Figures that add up. They wrap, since a stored trace may hold anything.
 pub trait Sum: Default {
     fn add(&mut self, other: &Self);
@@ -30,7 +36,7 @@ macro_rules! sums {
 }
 
 sums! {
-    /// Waits that have ended.
+    /// A wait has no holder until it ends. It is then taken back, as a negative sum, and given to one.
     Waits { count, total_ns }
     /// A `realloc` is a free and an allocation.
     HeapUse {
@@ -43,6 +49,18 @@ sums! {
     Allocated { blocks, bytes }
     /// Failed calls count, without bytes.
     FileUse { reads, read_bytes, read_ns, writes, written_bytes, write_ns, syncs, sync_ns }
+}
+
+impl Waits {
+    pub fn negated(self) -> Self {
+        Self { count: self.count.wrapping_neg(), total_ns: self.total_ns.wrapping_neg() }
+    }
+
+    /// A stretch of a run may hold the end of a wait without its beginning.
+    fn within(self, all: Self) -> Self {
+        let bound = |part: u64, all: u64| (part.cast_signed().max(0).cast_unsigned()).min(all);
+        Self { count: bound(self.count, all.count), total_ns: bound(self.total_ns, all.total_ns) }
+    }
 }
 
 impl FileUse {
@@ -78,6 +96,15 @@ pub struct Lock {
     pub kind: LockKind,
     /// Its place in a file, or else its address.
     pub name: String,
+    /// The global or static variable that it is, or is a part of.
+    pub variable: Option<String>,
+}
+
+impl Lock {
+    /// What a reader knows it by. Unlike `name`, it may be that of another lock too.
+    pub fn label(&self) -> &str {
+        self.variable.as_ref().unwrap_or(&self.name)
+    }
 }
 
 /// The regions at the two ends of a wait, where they are known.
@@ -110,6 +137,29 @@ impl Sum for Usage {
         self.heap.add(&other.heap);
         add_all(&mut self.allocated, &other.allocated);
         add_all(&mut self.files, &other.files);
+    }
+}
+
+impl Usage {
+    /// Sums up all but the longest waits and the slowest files. Ended threads bring new ones without end.
+    pub(super) fn trim(&mut self) {
+        let other_lock = |(lock, _): (Lock, _)| {
+            (Lock { name: OTHER_LOCKS.into(), variable: None, ..lock }, Parties::default())
+        };
+        keep_largest(&mut self.waits, |it| it.total_ns.cast_signed().unsigned_abs(), other_lock);
+        keep_largest(&mut self.files, FileUse::total_ns, |_| OTHER_FILES.into());
+    }
+}
+
+fn keep_largest<K: Ord, V: Sum>(
+    sums: &mut BTreeMap<K, V>,
+    size: impl Fn(&V) -> u64,
+    other: impl Fn(K) -> K,
+) {
+    if sums.len() > 2 * KEPT {
+        for (rank, (key, sum)) in ranked(std::mem::take(sums), size).into_iter().enumerate() {
+            sums.entry(if rank < KEPT { key } else { other(key) }).or_default().add(&sum);
+        }
     }
 }
 
@@ -176,7 +226,10 @@ impl Profile {
             }
         }
         let rows = ranked(sums, |sum| sum.0.total_ns).into_iter();
-        rows.map(|((image, lock), (waits, waiters, holders))| {
+        rows.map(|((image, lock), (waits, waiters, mut holders))| {
+            holders.values_mut().for_each(|part| *part = part.within(waits));
+            // What is taken back differs a little from what was added, as the clock's rate is refined.
+            holders.retain(|_, part| part.count > 0 || part.total_ns > waits.total_ns / 100);
             let [waiters, holders] = [waiters, holders].map(|all| ranked(all, |it| it.total_ns));
             LockRow { lock: lock.clone(), image, waits, waiters, holders }
         })
@@ -221,5 +274,21 @@ impl Profile {
             peak_is_estimate: heaps.clone().any(|heap| heap.peak_is_estimate),
             regions: rows.map(|(region, row)| HeapRow { region, ..row }).collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trimming_keeps_the_totals_and_the_slowest_files() {
+        let file =
+            |ns: u64| (ns.to_string(), FileUse { reads: 1, read_ns: ns, ..Default::default() });
+        let mut usage = Usage { files: (1..=10_000).map(file).collect(), ..Usage::default() };
+        usage.trim();
+        assert_eq!(usage.files.len(), KEPT + 1);
+        assert_eq!(usage.files["10000"].read_ns, 10_000);
+        assert_eq!(usage.files[OTHER_FILES].reads, 10_000 - KEPT as u64);
     }
 }

@@ -72,7 +72,7 @@ record!(Count: value, estimated, provisional);
 record!(Schedule: parent_tid, created_in, cpu, waits);
 
 record!(Usage: waits, heap, allocated, files);
-record!(Lock: kind, name);
+record!(Lock: kind, name, variable);
 record!(Parties: waiter, holder);
 record!(Waits: count, total_ns);
 record!(HeapUse: allocations, frees, bytes);

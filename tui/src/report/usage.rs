@@ -45,6 +45,7 @@ pub fn locks(profile: &Profile) -> Sheet {
             field("kind", "KIND", Text(row.lock.kind.name().into())),
             field("waiter", "WAITER", chief(&row.waiters)),
             field("holder", "HOLDER", chief(&row.holders)),
+            field("variable", "VARIABLE", row.lock.variable.clone().map(Text)),
         ]
     })
 }
@@ -101,6 +102,7 @@ pub struct Json<'a> {
 #[derive(Serialize)]
 struct Lock<'a> {
     name: String,
+    variable: Option<String>,
     kind: &'static str,
     pid: Option<u32>,
     waits: u64,
@@ -157,6 +159,7 @@ pub fn json(profile: &Profile) -> Json<'_> {
         waiters: row.waiters.iter().map(party).collect(),
         holders: row.holders.iter().map(party).collect(),
         name: row.lock.name,
+        variable: row.lock.variable,
     };
     let region = |row: &HeapRow| HeapRegion {
         name: name(profile, row.region),

@@ -82,7 +82,7 @@ impl Analysis {
             } else if has_api {
                 plan::count_api(&memory, &functions, &symbols, &survey)
             } else {
-                plan::hook(&memory, &functions, &symbols, &survey, wraps)
+                plan::hook(&memory, &functions, &symbols, &mut survey, wraps)
             };
             (leaders, patches)
         } else {

@@ -24,7 +24,7 @@ const MAX_REFERENCES: usize = 4;
 
 /// The module's file, for what is read from it only on demand.
 pub struct Original {
-    file: Arc<File>,
+    pub(super) file: Arc<File>,
     version: Version,
     context: OnceLock<Option<Mutex<Context<Paged>>>>,
 }
@@ -35,7 +35,7 @@ impl Original {
     }
 
     /// What `read` returns, unless the file has been written to since it was loaded.
-    fn if_unchanged<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
+    pub(super) fn if_unchanged<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
         read().filter(|_| self.file.metadata().is_ok_and(|now| Version::from(&now) == self.version))
     }
 }

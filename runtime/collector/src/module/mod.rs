@@ -20,8 +20,10 @@ pub(crate) mod symbols;
 #[cfg(test)]
 mod tests;
 mod treatment;
+mod variables;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use vtop_abi::hook::Hook;
 use vtop_abi::plan::{Plan, Range};
@@ -80,6 +82,7 @@ pub struct Module {
     unwind: UnwindSections,
     analysis: Analysis,
     original: lines::Original,
+    variables: OnceLock<Vec<variables::Variable>>,
 }
 
 impl Module {

@@ -115,6 +115,7 @@ impl Modules {
             dynamic_address,
             unwind,
             analysis,
+            variables: OnceLock::new(),
             original: Original::new(file.try_clone()?, version),
         }))
     }

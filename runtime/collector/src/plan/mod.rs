@@ -105,9 +105,10 @@ pub fn hook(
     memory: &Memory,
     functions: &[Function],
     symbols: &Symbols,
-    survey: &Survey,
+    survey: &mut Survey,
     wraps: bool,
 ) -> Patches {
+    wrapped::pass_over_inner_frees(functions, symbols, survey);
     let requests = select::hooks(functions, symbols, survey, wraps);
     // Changing the calls would make every process copy most of glibc's pages.
     arch::patch(memory, functions, survey, &requests, false).unwrap_or_default()

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use vtop_abi::wrapper::Wrapper::{self, *};
 
 use super::memory::Memory;
-use super::survey::{Kind, Survey};
+use super::survey::{Kind, Reach, Survey};
 use super::{Action, Request};
 use crate::arch;
 use crate::module::functions::{Function, index_at};
@@ -41,9 +41,9 @@ const WRAPPED_IN_GLIBC: &[Family] = &[
     (WaitCondition, "", &["pthread_cond_wait", "pthread_cond_timedwait", "pthread_cond_clockwait"]),
     (WaitBarrier, "", &["pthread_barrier_wait"]),
     (WaitSemaphore, "", &["sem_wait", "sem_timedwait", "sem_clockwait"]),
+    (UnlockMutex, "", &["pthread_mutex_unlock"]),
     (Release, "", &[
-        "pthread_mutex_unlock", "pthread_rwlock_unlock", "pthread_cond_signal",
-        "pthread_cond_broadcast", "sem_post",
+        "pthread_rwlock_unlock", "pthread_cond_signal", "pthread_cond_broadcast", "sem_post",
     ]),
     (Read, "", &[
         "read", "__read_nocancel", "pread", "readv", "preadv", "preadv2", "recv", "recvfrom",
@@ -84,6 +84,17 @@ fn exported(functions: &[Function], symbols: &Symbols, name: &str) -> Option<u32
     index_at(functions, address)
         .filter(|&at| functions[at].range.start == address)
         .map(|at| at as u32)
+}
+
+/// The rest of glibc calls `free` through the PLT, so a direct call is the allocator's own. With one,
+/// a thread that ends empties its cache, whose blocks the program has freed already.
+pub fn pass_over_inner_frees(functions: &[Function], symbols: &Symbols, survey: &mut Survey) {
+    let Some(free) = exported(functions, symbols, "free") else { return };
+    let entry = functions[free as usize].range.start;
+    let entering = survey.indices_into(&(entry..entry + 1));
+    for reference in &mut survey.references[entering] {
+        reference.continues_call |= reference.reach == Reach::Long;
+    }
 }
 
 /// Wrapped functions come before those that are only counted.

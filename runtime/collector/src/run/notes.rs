@@ -6,6 +6,7 @@ use vtop_shared::aggregator::{Call, ThreadAggregator};
 
 use super::ledger::Ledger;
 use super::space::Space;
+use super::usage;
 
 /// No function's site has this bit.
 const NAMED_SITE: u32 = 1 << 31;
@@ -24,7 +25,6 @@ impl<'a> Received<'a> {
         Some(Self { note: Note::of(event)?, ticks: event.ticks, at_ns, ring, position })
     }
 
-    #[expect(dead_code, reason = "no topic has words yet")]
     pub fn words(&self) -> impl Iterator<Item = u64> {
         (1..=self.note.words.into())
             .map_while(|ahead: u64| Some(self.ring.read(self.position + ahead)?.ticks))
@@ -42,6 +42,9 @@ pub fn apply(
     match topic {
         Topic::Fork => ledger.note_fork(thread, ticks, at_ns),
         Topic::Word => {}
+        Topic::Allocation => {
+            thread.add_point(at_ns, usage::marker(space, value, received.words().next()?));
+        }
         Topic::OwnThread => thread.is_vtops = true,
         Topic::RegionBegin => {
             let Nesting { name, untimed_outer } = Nesting::unpack(value as u32);

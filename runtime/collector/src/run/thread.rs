@@ -9,13 +9,12 @@ use super::events::{Reader, Source};
 use super::ledger::Ledger;
 use super::space::Space;
 use super::usage::Tallies;
-use crate::perf::StackCopy;
+use crate::perf::{SAMPLE_COST_NS, StackCopy};
 use crate::segment::Area;
 
-/// What the program pays for a counted call, a sample and a recorded switch, as measured in a
+/// What the program pays for a counted call and a recorded switch, as measured in a
 /// virtual machine. They go only into the estimate of the overhead.
 const COUNTED_CALLS_PER_NS: u64 = 3;
-const SAMPLE_COST_NS: u64 = 15_000;
 const SWITCH_COST_NS: u64 = 1800;
 /// A sample stands for at most this many periods, where some were dropped or fell in the kernel.
 const MAX_PERIODS_PER_SAMPLE: u64 = 4;
@@ -169,9 +168,9 @@ impl Thread {
     }
 
     /// Takes in the calls since the last reading, or drops them if tracing is off.
-    pub fn count(&mut self, space: Option<&mut Space>, ledger: &mut Ledger) {
+    fn count(&mut self, space: Option<&mut Space>, ledger: &mut Ledger, at_ns: u64) {
         let (Some(area), Some(space)) = (&self.area, space) else { return };
-        self.tallies.read(area, space, ledger, &mut self.aggregator.summary);
+        self.tallies.read(area, space, ledger, &mut self.aggregator, at_ns);
         let (catalog, mut all_calls) = (&mut ledger.aggregator.catalog, 0);
         self.counters.read(area, |index, slot, calls| {
             if ledger.run.paused {
@@ -190,7 +189,7 @@ impl Thread {
     }
 
     pub fn summarize(&mut self, space: Option<&mut Space>, ledger: &mut Ledger, at_ns: u64) {
-        self.count(space, ledger);
+        self.count(space, ledger, at_ns);
         self.aggregator.summarize(&mut ledger.aggregator, at_ns, &mut ledger.next);
         let key = self.aggregator.key();
         if let Some(summary) = ledger.next.threads.get_mut(&key) {

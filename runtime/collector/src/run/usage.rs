@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use vtop_abi::usage::{Key, SOCKET_MARK, Topic};
-use vtop_shared::aggregator::Catalog;
+use vtop_abi::segment::MAX_SITES;
+use vtop_abi::usage::{Key, OpenWait, SOCKET_MARK, SUMS, Topic};
+use vtop_shared::aggregator::{Catalog, ThreadAggregator};
 use vtop_shared::ids::RegionId;
+use vtop_shared::points::Point;
 use vtop_shared::profile::usage::{
-    Allocated, FileUse, Heap, HeapUse, Lock, LockKind, Parties, Sum, Usage, Waits,
+    Allocated, FileUse, Heap, HeapUse, Lock, LockKind, OTHER_FILES, OTHER_LOCKS, Parties, Sum,
+    Usage, Waits,
 };
-use vtop_shared::profile::{Count, Counter, CounterId, Counters, Process, Thread, ThreadCounters};
+use vtop_shared::profile::{Count, Counter, CounterId, Counters, Process, ThreadCounters};
 
 use super::ledger::Ledger;
-use super::space::{Place, Space};
+use super::space::{Loaded, Place, Space};
+use crate::clock::Clock;
 use crate::segment::Area;
 
 const HEAP: &str = "heap";
@@ -21,11 +25,18 @@ const IO: &str = "I/O";
 const ALLOCATIONS: &str = "heap-allocations";
 const ALLOCATED_BYTES: &str = "heap-bytes";
 
+/// What the wrappers add to the program's calls, for the estimate of the overhead.
+const HEAP_COST_NS: u64 = 2;
+const IO_COST_NS: u64 = 50;
+const WAIT_COST_NS: u64 = 100;
+
 /// One thread's sums at the last reading.
 #[derive(Default)]
 pub struct Tallies {
-    sums: Vec<[u64; 3]>,
+    sums: Vec<[u64; SUMS]>,
     heap: [u64; 3],
+    /// The tick up to which the time of an open wait was last taken.
+    taken_until: u64,
 }
 
 /// What the threads of an image have left on its heap.
@@ -35,24 +46,31 @@ pub struct Holdings {
     by_region: BTreeMap<Option<RegionId>, i64>,
     /// How many have allocated or freed.
     threads: u32,
+    /// By site, as demangling is slow.
+    marker_texts: BTreeMap<u32, String>,
 }
 
 /// Replaces `before`, and returns by how much it has grown, if at all.
-fn growth(before: &mut [u64; 3], now: [u64; 3]) -> Option<[u64; 3]> {
+fn growth<const N: usize>(before: &mut [u64; N], now: [u64; N]) -> Option<[u64; N]> {
     let before = std::mem::replace(before, now);
     (before != now).then(|| std::array::from_fn(|at| now[at].wrapping_sub(before[at])))
 }
 
 impl Tallies {
-    /// Adds what is new to `thread`, or drops it if tracing is off.
+    /// Adds what is new at `at_ns` to `thread`, or drops it if tracing is off.
     pub fn read(
         &mut self,
         area: &Area,
         space: &mut Space,
         ledger: &mut Ledger,
-        thread: &mut Thread,
+        thread: &mut ThreadAggregator,
+        at_ns: u64,
     ) {
         let mut usage = Usage::default();
+        let open = &area.header().tallies.open_wait;
+        if let Some((key, sums)) = self.take_open_wait(open, &ledger.clock, at_ns) {
+            add(key, sums, space, ledger, &mut usage);
+        }
         let heap = &area.header().heap;
         let now = [&heap.allocations, &heap.frees, &heap.bytes].map(|sum| sum.load(Relaxed));
         space.holdings.threads += u32::from(self.heap == [0; 3] && now != [0; 3]);
@@ -61,7 +79,7 @@ impl Tallies {
         }
 
         let tallies = area.used_tallies();
-        self.sums.resize(self.sums.len().max(tallies.len()), [0; 3]);
+        self.sums.resize(self.sums.len().max(tallies.len()), [0; SUMS]);
         for (tally, before) in tallies.iter().zip(&mut self.sums) {
             // Pairs with the runtime's store of the tag.
             if let Some(key) = Key::from_words(tally.tag.load(Acquire), tally.subject.load(Relaxed))
@@ -72,10 +90,37 @@ impl Tallies {
             }
         }
         if !ledger.run.paused {
-            add_to_counters(&usage, &mut ledger.next.counters, &mut thread.counters);
-            thread.usage.add(&usage);
+            add_to_counters(&usage, &mut ledger.next.counters, &mut thread.summary.counters);
+            thread.add_overhead(cost_ns(&usage));
+            thread.summary.usage.add(&usage);
         }
     }
+
+    fn take_open_wait(
+        &mut self,
+        open: &OpenWait,
+        clock: &Clock,
+        at_ns: u64,
+    ) -> Option<(Key, [u64; SUMS])> {
+        // Pairs with the runtime's store.
+        let since = Some(open.since.load(Acquire)).filter(|&since| since > OpenWait::BEGINNING)?;
+        let key = Key::from_words(open.tag.load(Acquire), open.subject.load(Acquire))?;
+        let passed_ns = at_ns.saturating_sub(clock.ns(since));
+        let ticks = Some((passed_ns as f64 / clock.ns_per_tick()) as u64).filter(|&it| it > 0)?;
+        let until = since.wrapping_add(ticks);
+        // If this fails, the wait has ended, and the key may be that of the next.
+        open.since.compare_exchange(since, until, Relaxed, Relaxed).ok()?;
+        let is_new = std::mem::replace(&mut self.taken_until, until) != since;
+        Some((key, [is_new.into(), ticks, 0, 0]))
+    }
+}
+
+fn cost_ns(usage: &Usage) -> u64 {
+    let heap = [usage.heap.allocations, usage.heap.frees].map(|calls| (calls, HEAP_COST_NS));
+    let io = usage.files.values().flat_map(|it| [it.reads, it.writes]).map(|it| (it, IO_COST_NS));
+    let waits = usage.waits.values().map(|waits| (waits.count, WAIT_COST_NS));
+    let all = heap.into_iter().chain(io).chain(waits);
+    all.fold(0, |sum: u64, (calls, each_ns)| sum.wrapping_add(calls.wrapping_mul(each_ns)))
 }
 
 /// The totals are counters as well, which gives them rates and a history.
@@ -114,15 +159,24 @@ pub fn read_live_bytes<'a>(processes: impl Iterator<Item = &'a Process>, ledger:
     }
 }
 
-fn add(key: Key, sums: [u64; 3], space: &mut Space, ledger: &mut Ledger, usage: &mut Usage) {
-    let [count, amount, bytes] = sums;
-    let ns = (amount as f64 * ledger.clock.ns_per_tick()) as u64;
+fn add(key: Key, sums: [u64; SUMS], space: &mut Space, ledger: &mut Ledger, usage: &mut Usage) {
+    let [count, amount, bytes, _] = sums;
+    let [_, ns, _, taken_ns] = sums.map(|ticks| (ticks as f64 * ledger.clock.ns_per_tick()) as u64);
     let [region, holder] =
         key.sites.map(|site| caller(space, &mut ledger.aggregator.catalog, site));
     let mut add_waits = |kind| {
-        let lock = Lock { kind, name: lock_name(space, key.subject) };
-        let waits = usage.waits.entry((lock, Parties { waiter: region, holder })).or_default();
-        waits.add(&Waits { count, total_ns: ns });
+        let lock = lock_at(space, kind, key.subject);
+        let taken = Waits { count: sums[2], total_ns: taken_ns };
+        let mut add = |holder, waits| {
+            if waits != Waits::default() {
+                let parties = Parties { waiter: region, holder };
+                usage.waits.entry((lock.clone(), parties)).or_default().add(&waits);
+            }
+        };
+        add(holder, Waits { count, total_ns: ns });
+        // What was taken while the wait was open has had no holder so far.
+        add(None, taken.negated());
+        add(holder, taken);
     };
     let mut add_io = |new| usage.files.entry(file_name(space, key.subject)).or_default().add(&new);
     let none = FileUse::default();
@@ -148,23 +202,44 @@ fn add(key: Key, sums: [u64; 3], space: &mut Space, ledger: &mut Ledger, usage: 
     }
 }
 
+/// For an allocation of at least the size that `--mark-allocations` gives.
+pub fn marker(space: &mut Space, site: u64, bytes: u64) -> Point {
+    let site = (site % MAX_SITES as u64) as u32;
+    let text = space.holdings.marker_texts.get(&site).cloned().unwrap_or_else(|| {
+        let name = match space.place(space.return_address(site).wrapping_sub(1)) {
+            Place::File(Loaded { file, .. }, address) => {
+                file.module.region_at(address).map(|region| file.module.region(region).name)
+            }
+            _ => None,
+        };
+        let text = name.map_or("allocation".into(), |name| format!("allocation in {name}"));
+        space.holdings.marker_texts.insert(site, text.clone());
+        text
+    });
+    Point::Marker { text, value: Some(bytes as f64) }
+}
+
 fn caller(space: &mut Space, catalog: &mut Catalog, site: u32) -> Option<RegionId> {
     let region = (site != 0).then(|| space.call(catalog, site))??.caller?;
     Some(catalog.id(region))
 }
 
-fn lock_name(space: &Space, address: u64) -> String {
-    match space.place(address) {
-        Place::File(loaded, offset) => format!("{}+{offset:#x}", loaded.file.module.file_name()),
-        _ if address == 0 => "(other locks)".into(),
-        _ => format!("{address:#x}"),
-    }
+fn lock_at(space: &Space, kind: LockKind, address: u64) -> Lock {
+    let (name, variable) = match space.place(address) {
+        Place::File(loaded, offset) => {
+            let module = &loaded.file.module;
+            (format!("{}+{offset:#x}", module.file_name()), module.variable_at(offset))
+        }
+        _ if address == 0 => (OTHER_LOCKS.into(), None),
+        _ => (format!("{address:#x}"), None),
+    };
+    Lock { kind, name, variable }
 }
 
 fn file_name(space: &Space, number: u64) -> String {
     let name = space.control().files.names.get((number as usize).wrapping_sub(1));
     match name.map(|name| Vec::from_iter(name.bytes())).as_deref() {
-        None => "(other files)".into(),
+        None => OTHER_FILES.into(),
         Some([SOCKET_MARK, address @ ..]) => {
             format!("socket {}", socket_name(address).unwrap_or_default())
         }

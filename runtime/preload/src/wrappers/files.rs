@@ -3,9 +3,10 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rustix::fd::BorrowedFd;
-use rustix::fs::{FileType, fstat};
+use rustix::fs::fstat;
 use vtop_abi::usage::{FileTable, MAX_FILES, NAME_BYTES, SOCKET_MARK};
 
+use super::realign_stack;
 use crate::arch::system;
 use crate::memory::Text;
 use crate::{process, sandbox};
@@ -13,7 +14,7 @@ use crate::{process, sandbox};
 /// For a descriptor that is not open, and a file that there is no room for.
 const OTHER: u16 = 0;
 
-type Name = Text<NAME_BYTES>;
+type Name = [u8; NAME_BYTES];
 
 #[inline]
 pub fn number(descriptor: usize) -> u16 {
@@ -44,21 +45,13 @@ pub fn forget_all() {
 #[cold]
 #[inline(never)]
 fn learn(files: &FileTable, descriptor: u32) -> Option<u16> {
-    let mut name = Name::new();
-    // A filter has been checked only against the usual calls.
-    if !(sandbox::is_closed() || sandbox::has_filter()) {
-        // SAFETY: it is only looked at, and may well be closed.
-        let stat = fstat(unsafe { BorrowedFd::borrow_raw(descriptor as i32) }).ok()?;
-        let is_socket = FileType::from_raw_mode(stat.st_mode) == FileType::Socket;
-        if !(is_socket && name_socket(descriptor, &mut name).is_some()) {
-            name_file(descriptor, &mut name);
-        }
-    }
-    if name.as_bytes().is_empty() {
-        name.push(b"descriptor ")?;
-        push_number(&mut name, descriptor)?;
-    }
-    let number = find_or_add(files, name.as_bytes()).unwrap_or(OTHER);
+    realign_stack();
+    let (mut found, mut plain) = ([0; NAME_BYTES], Text::<24>::new());
+    let length = if sandbox::is_closed() { 0 } else { find_name(descriptor, &mut found)? };
+    plain.push(b"descriptor ")?;
+    push_number(&mut plain, descriptor)?;
+    let name = if length > 0 { found.get(..length)? } else { plain.as_bytes() };
+    let number = find_or_add(files, name).unwrap_or(OTHER);
     // A child of `vfork` has descriptors of its own.
     if process::owns_memory() {
         files.descriptors_end.fetch_max(descriptor + 1, Relaxed);
@@ -74,25 +67,37 @@ fn push_number<const N: usize>(text: &mut Text<N>, number: u32) -> Option<()> {
     text.push(&[b'0' + (number % 10) as u8])
 }
 
-fn name_file(descriptor: u32, name: &mut Name) -> Option<()> {
-    let (mut link, mut target) = (Text::<40>::new(), [0; NAME_BYTES - 1]);
+/// Returns the name's length, or `None` if the descriptor is not open.
+fn find_name(descriptor: u32, name: &mut Name) -> Option<usize> {
+    let length = read_link(descriptor, name).unwrap_or(0);
+    if length == 0 {
+        // Only as a last resort: on a network file system it writes back and asks the server.
+        // SAFETY: it is only looked at, and may well be closed.
+        fstat(unsafe { BorrowedFd::borrow_raw(descriptor as i32) }).ok()?;
+    } else if !name.starts_with(b"socket:") {
+        return Some(length);
+    }
+    name_socket(descriptor, name).or(Some(length))
+}
+
+fn read_link(descriptor: u32, name: &mut Name) -> Option<usize> {
+    let mut link = Text::<40>::new();
     link.push(b"/proc/thread-self/fd/")?;
     push_number(&mut link, descriptor)?;
-    let (link, buffer) = (link.as_c_str().as_ptr() as usize, target.as_mut_ptr() as usize);
+    let (link, buffer) = (link.as_c_str().as_ptr() as usize, name.as_mut_ptr() as usize);
     // SAFETY: the buffer has the length that is passed.
-    let length = unsafe { system::call(system::READLINK, [link, buffer, target.len(), 0]) };
-    name.push(target.get(..usize::try_from(length).ok()?)?)
+    unsafe { system::call(system::READLINK, [link, buffer, name.len(), 0]) }.try_into().ok()
 }
 
 /// By the server's end, so that its connections add up. That is the one with a path, or the lower port.
-fn name_socket(descriptor: u32, name: &mut Name) -> Option<()> {
+fn name_socket(descriptor: u32, name: &mut Name) -> Option<usize> {
     const AF_UNIX: u16 = 1;
     const AF_INET: u16 = 2;
     const AF_INET6: u16 = 10;
     let ends = [system::GETSOCKNAME, system::GETPEERNAME].map(|call| {
         let (mut address, mut length) = ([0u8; 128], 128u32);
         let (buffer, length_at) = (address.as_mut_ptr() as usize, &raw mut length as usize);
-        // SAFETY: as above.
+        // SAFETY: the buffer has the length that is passed.
         unsafe { system::call(call, [descriptor as usize, buffer, length_at, 0]) };
         let rank = match u16::from_ne_bytes([address[0], address[1]]) {
             AF_UNIX if length > 2 => 1,
@@ -103,8 +108,9 @@ fn name_socket(descriptor: u32, name: &mut Name) -> Option<()> {
     });
     let (_, address, length) = ends.iter().filter(|end| end.0 > 0).min_by_key(|end| end.0)?;
     let address = address.get(..*length)?;
-    name.push(&[SOCKET_MARK])?;
-    name.push(address)
+    name[0] = SOCKET_MARK;
+    name.get_mut(1..=address.len())?.copy_from_slice(address);
+    Some(1 + address.len())
 }
 
 fn find_or_add(files: &FileTable, name: &[u8]) -> Option<u16> {

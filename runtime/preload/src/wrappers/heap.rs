@@ -6,13 +6,14 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicI64, AtomicU64};
 
+use vtop_abi::note;
 use vtop_abi::segment::{Control, Fault};
 use vtop_abi::usage::{Key, ThreadHeap, Topic};
 
 use super::blocks::{self, Sample};
-use super::{Wrapped, tally};
+use super::{Wrapped, realign_stack, tally};
 use crate::thread::{self, Area};
-use crate::{pacing, process};
+use crate::{notes, pacing, process};
 
 /// A thread adds to the process's live bytes in steps of this size, which bounds the peak's error.
 const STEP_BYTES: i64 = 64 << 10;
@@ -75,6 +76,7 @@ pub extern "C" fn realloc<const GLIBC: bool>(
 ) -> usize {
     #[inline(never)]
     fn resize<const GLIBC: bool>(old: usize, bytes: usize, c: usize, call: Wrapped) -> usize {
+        realign_stack();
         allocate::<GLIBC>(call, bytes, true, || {
             let is_freed = |new| new != 0 || bytes == 0;
             release::<GLIBC>(call, old, || call.original()(old, bytes, c), is_freed)
@@ -101,6 +103,7 @@ pub extern "C" fn free<const GLIBC: bool>(
         c: usize,
         call: Wrapped,
     ) -> usize {
+        realign_stack();
         release::<GLIBC>(call, block, || call.original()(block, b, c), |_| true)
     }
     if !GLIBC {
@@ -170,7 +173,7 @@ fn allocate<const GLIBC: bool>(
         heap.most_held.store(heap.most_held.load(Relaxed).max(held), Relaxed);
         let left = heap.bytes_to_sample.load(Relaxed).wrapping_sub(bytes as i64);
         heap.bytes_to_sample.store(left, Relaxed);
-        if held > STEP_BYTES || left < 0 {
+        if held > STEP_BYTES || left < 0 || bytes as u64 >= heap.marked_from.load(Relaxed) {
             look_closer(call, block, bytes as u64, GLIBC || call.peer().is_some());
         }
     }
@@ -199,7 +202,7 @@ fn release<const GLIBC: bool>(
         return result;
     }
     if let Some(Sample { site, bytes }) = sample {
-        tally::add(at_site(site), [0, 0, bytes.wrapping_neg()]);
+        tally::add(at_site(site), [0, 0, bytes.wrapping_neg(), 0]);
     }
     if heap.frees.load(Relaxed) == before {
         heap.frees.store(before.wrapping_add(1), Relaxed);
@@ -225,29 +228,36 @@ fn publish_if_due(heap: &ThreadHeap) {
 #[cold]
 #[inline(never)]
 fn look_closer(call: Wrapped, block: usize, bytes: u64, is_sized: bool) {
+    realign_stack();
     let heap = thread::heap();
     let (Some(area), Some(control)) = (Area::current(), process::control()) else {
         heap.held.store(0, Relaxed);
+        heap.marked_from.store(u64::MAX, Relaxed);
         return heap.bytes_to_sample.store(MAX_SAMPLE_GAP as i64, Relaxed);
     };
     if !is_sized {
         control.heap.0.is_unsized.store(1, Relaxed);
     }
     publish_if_due(heap);
-    let weight = take_weight(area, bytes);
-    if weight == 0 {
-        return;
-    }
+    let marked_from = control.heap.0.marked_from.load(Relaxed);
+    heap.marked_from.store(marked_from, Relaxed);
     let site = match heap.outer_caller.load(Relaxed) {
         0 => call.site(),
         outer => call.site_at(&AtomicU64::new(outer)),
     };
+    if bytes >= marked_from {
+        notes::write(note::Topic::Allocation, site.into(), &[bytes]);
+    }
+    let weight = take_weight(area, bytes);
+    if weight == 0 {
+        return;
+    }
     let is_kept = blocks::insert(block, Sample { site, bytes: weight });
     if !is_kept {
         process::report(Fault::HeapSamplesFull);
     }
     let count = (weight + bytes / 2).checked_div(bytes).unwrap_or(1);
-    tally::add(at_site(site), [count, weight, if is_kept { weight } else { 0 }]);
+    tally::add(at_site(site), [count, weight, if is_kept { weight } else { 0 }, 0]);
 }
 
 /// How many bytes the block that was just allocated stands for. Marks fall at random distances in

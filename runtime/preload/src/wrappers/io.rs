@@ -2,12 +2,22 @@
 
 use vtop_abi::usage::{Key, Topic};
 
-use super::{Wrapped, files, tally, topic};
-use crate::clock;
+use super::{Wrapped, files, tally, topic, waiting};
 
-fn add(topic: Topic, file: u16, ticks: u64, result: usize) {
-    let bytes = if topic == Topic::Sync { 0 } else { (result as isize).max(0) as u64 };
-    tally::add(Key { topic, subject: file.into(), sites: [0; 2] }, [1, ticks, bytes]);
+fn key(topic: Topic, descriptor: usize) -> Key {
+    Key { topic, subject: files::number(descriptor).into(), sites: [0; 2] }
+}
+
+fn bytes(result: usize) -> u64 {
+    (result as isize).max(0) as u64
+}
+
+#[inline(always)]
+fn measure(key: Key, call: Wrapped, arguments: [usize; 6]) -> usize {
+    let (result, waited) = waiting::time(key, call, arguments);
+    let bytes = if key.topic == Topic::Sync { 0 } else { bytes(result) };
+    tally::add(key, [waited.calls(), waited.ticks, bytes, 0]);
+    result
 }
 
 pub extern "C" fn transfer<const TOPIC: u8>(
@@ -19,11 +29,7 @@ pub extern "C" fn transfer<const TOPIC: u8>(
     f: usize,
     call: Wrapped,
 ) -> usize {
-    let file = files::number(descriptor);
-    let began = clock::now();
-    let result = call.run([descriptor, b, c, d, e, f]);
-    add(const { topic(TOPIC) }, file, clock::since(began), result);
-    result
+    measure(key(const { topic(TOPIC) }, descriptor), call, [descriptor, b, c, d, e, f])
 }
 
 /// `FROM` and `TO` say which arguments are the descriptors. The time goes to the one written.
@@ -37,11 +43,9 @@ pub extern "C" fn copy<const FROM: usize, const TO: usize>(
     call: Wrapped,
 ) -> usize {
     let arguments = [a, b, c, d, e, f];
-    let [from, to] = [arguments[FROM], arguments[TO]].map(files::number);
-    let began = clock::now();
-    let result = call.run(arguments);
-    add(Topic::Write, to, clock::since(began), result);
-    add(Topic::Read, from, 0, result);
+    let from = key(Topic::Read, arguments[FROM]);
+    let result = measure(key(Topic::Write, arguments[TO]), call, arguments);
+    tally::add(from, [1, 0, bytes(result), 0]);
     result
 }
 

@@ -7,13 +7,16 @@ use vtop_abi::event::SITE_BITS;
 use vtop_abi::usage::{Key, Topic};
 use vtop_abi::wrapper::MUTEX_KIND_OFFSET;
 
-use super::{Wrapped, tally, topic};
-use crate::{clock, probe};
+use super::{Wrapped, realign_stack, tally, topic, waiting};
+use crate::probe;
 
 /// Robust, or with a priority protocol: trying such a mutex first is not the same as locking it.
 const SPECIAL_KINDS: u32 = 0x70;
 /// A call that could not be tried first has waited if it took this many ticks, a few microseconds.
 const SHORTEST_WAIT: u64 = 1 << 13;
+const ANY_WAIT: u64 = 0;
+/// The thread holds the lock itself, and is told so at once.
+const EDEADLK: i32 = rustix::io::Errno::DEADLK.raw_os_error();
 
 /// Where waiters learn who released their lock. Locks share these by a hash of their address.
 struct Queue {
@@ -121,27 +124,36 @@ fn record_release(lock: usize, call: Wrapped) {
     queue(lock).released.store((lock as u64) << SITE_BITS | u64::from(call.site()), Relaxed);
 }
 
-#[inline(never)]
+/// For a call that is known to wait. It is timed, however its function is thinned.
+#[inline(always)]
 fn wait(topic: Topic, arguments: [usize; 4], call: Wrapped) -> usize {
-    probe::time_wait(call.slot_offset(), call.return_slot());
-    measure(topic, arguments, call, 0)
+    measure(topic, arguments, call, ANY_WAIT)
 }
 
 /// Makes the call, and adds it to the lock's waits if it takes `min_ticks`.
+#[inline(never)]
 fn measure(topic: Topic, [lock, b, c, d]: [usize; 4], call: Wrapped, min_ticks: u64) -> usize {
+    realign_stack();
     let queue = queue(lock);
+    // A release that comes too soon to be noted must not pass for an earlier one.
+    if topic != Topic::Barrier && !has_waiters(lock) {
+        queue.released.store(0, Relaxed);
+    }
     // A cancelled wait stays counted, which only makes releases a little slower.
     queue.waiters.fetch_add(1, Relaxed);
-    let began = clock::now();
-    let result = call.run([lock, b, c, d, 0, 0]);
-    let ticks = clock::since(began);
+    if min_ticks == ANY_WAIT {
+        probe::time_wait(call.slot_offset(), call.return_slot());
+    }
+    let waiter = call.site();
+    let key = |holder| Key { topic, subject: lock as u64, sites: [waiter, holder] };
+    let (result, waited) = waiting::time(key(0), call, [lock, b, c, d, 0, 0]);
+    let site = queue.released.load(Relaxed) ^ (lock as u64) << SITE_BITS;
     queue.waiters.fetch_sub(1, Relaxed);
-    if ticks >= min_ticks {
-        let site = queue.released.load(Relaxed) ^ (lock as u64) << SITE_BITS;
+    if (waited.ticks >= min_ticks && result as i32 != EDEADLK) || waited.taken_ticks > 0 {
         let was_released = result as i32 == 0 || topic == Topic::Barrier;
         let holder = if was_released && site >> SITE_BITS == 0 { site as u32 } else { 0 };
-        let key = Key { topic, subject: lock as u64, sites: [call.site(), holder] };
-        tally::add(key, [1, ticks, 0]);
+        let calls = waited.calls();
+        tally::add(key(holder), [calls, waited.ticks, 1 - calls, waited.taken_ticks]);
     }
     result
 }

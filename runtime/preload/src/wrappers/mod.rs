@@ -10,8 +10,9 @@ pub mod heap;
 mod io;
 mod locks;
 mod tally;
+pub mod waiting;
 
-use core::mem::transmute;
+use core::mem::{MaybeUninit, transmute};
 use core::sync::atomic::AtomicU64;
 
 use vtop_abi::segment::slot_at;
@@ -112,6 +113,7 @@ pub fn entries<const GLIBC: bool>() -> [u64; Wrapper::COUNT] {
         WaitBarrier => locks::wait_barrier,
         WaitSemaphore => locks::wait_semaphore,
         Release => locks::release,
+        UnlockMutex => locks::release,
         Read => io::transfer::<{ Topic::Read as u8 }>,
         Write => io::transfer::<{ Topic::Write as u8 }>,
         Sync => io::transfer::<{ Topic::Sync as u8 }>,
@@ -121,6 +123,15 @@ pub fn entries<const GLIBC: bool>() -> [u64; Wrapper::COUNT] {
         DuplicateOnto => io::close::<1>,
         CloseMany => io::close_many
     }
+}
+
+/// For a function that may keep vectors on the stack. Hand-written and generated code calls libc with
+/// a misaligned stack and gets away with it, so a wrapper must too.
+#[inline(always)]
+fn realign_stack() {
+    #[repr(align(32))]
+    struct Aligned(MaybeUninit<u8>);
+    core::hint::black_box(&mut Aligned(MaybeUninit::uninit()).0);
 }
 
 /// An enum cannot be a generic parameter.

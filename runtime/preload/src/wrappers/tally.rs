@@ -2,18 +2,21 @@
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
-use vtop_abi::usage::{Key, MAX_TALLIES, Tally, Topic};
+use vtop_abi::usage::{Key, MAX_TALLIES, SUMS, Tally, Topic};
 
 use crate::arch;
 use crate::thread::Area;
 
 /// The rest is kept for one tally of each topic, which takes all that finds no room.
 const MAX_OWN_TALLIES: usize = MAX_TALLIES - 4 * Topic::ALL.len();
+/// A program may make new locks without end, which must leave room for the heap and for files.
+const MAX_LOCK_TALLIES: usize = MAX_TALLIES / 4;
 
-pub fn add(key: Key, amounts: [u64; 3]) {
+pub fn add(key: Key, amounts: [u64; SUMS]) {
     let Some(area) = Area::current() else { return };
     let rest = Key { subject: 0, sites: [0; 2], ..key };
-    let tally = find(area, key, MAX_OWN_TALLIES).or_else(|| find(area, rest, MAX_TALLIES));
+    let limit = if key.topic.is_lock() { MAX_LOCK_TALLIES } else { MAX_OWN_TALLIES };
+    let tally = find(area, key, limit).or_else(|| find(area, rest, MAX_TALLIES));
     for (sum, amount) in tally.iter().flat_map(|tally| &tally.sums).zip(amounts) {
         arch::add(sum, amount);
     }

@@ -38,7 +38,7 @@ pub fn draw_locks(canvas: &mut Canvas, body: &mut Rect, scene: &Scene) {
                 pen.put(&theme.charset.name(name, MAX_REGION_CELLS), PLAIN);
             }
         }
-        pen.gap(2).cut(&row.lock.name, theme.faint());
+        pen.gap(2).cut(row.lock.label(), theme.faint());
     }
 }
 

@@ -13,7 +13,9 @@ use vtop_abi::hook::Hook;
 use vtop_abi::plan::{COUNT_ONLY, Fixup, FixupKind, Imports, Origin};
 use vtop_abi::segment::AreaHeader;
 use vtop_abi::slot::SLOT_BYTES;
-use vtop_abi::wrapper::{MUTEX_KIND_OFFSET, PROCESS_SHARED_KIND, Preamble, Wrapper};
+use vtop_abi::wrapper::{
+    LOCKED_WITHOUT_WAITERS, MUTEX_KIND_OFFSET, PROCESS_SHARED_KIND, Preamble, Wrapper,
+};
 
 use super::entry::Entry;
 use super::{Scratch, decoder, ends_flow, is_call};
@@ -369,12 +371,18 @@ impl<'a> Assembler<'a> {
     }
 }
 
-/// What lets a lone thread skip the detour, with its area in r11.
+/// What lets a call of a lock skip the detour, with the thread's area in r11.
 fn shortcut(wrapper: Wrapper) -> Vec<u8> {
     let kind: &[u8] = match wrapper {
-        // mov r10d, [rdi + ..]; and r10d, ..
-        Wrapper::LockMutex => {
-            &[0x44, 0x8b, 0x57, MUTEX_KIND_OFFSET, 0x41, 0x81, 0xe2, PROCESS_SHARED_KIND, 0, 0, 0]
+        #[rustfmt::skip]
+        Wrapper::LockMutex => &[
+            0x44, 0x8b, 0x57, MUTEX_KIND_OFFSET, // mov r10d, [rdi + ..]
+            0x41, 0x81, 0xe2, PROCESS_SHARED_KIND, 0, 0, 0, // and r10d, ..
+            0x44, 0x0b, 0x17, // or r10d, [rdi]
+        ],
+        // cmp dword [rdi], ..; je original
+        Wrapper::UnlockMutex => {
+            return vec![0x83, 0x3f, LOCKED_WITHOUT_WAITERS, 0x74, DETOUR_BYTES as u8];
         }
         Wrapper::Release => &[0x45, 0x31, 0xd2], // xor r10d, r10d
         _ => return Vec::new(),
