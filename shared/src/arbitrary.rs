@@ -72,6 +72,7 @@ prop_compose! {
         RegionStats {
             calls: n[0], timed_calls: n[1], thinned, self_ns: signed[0], total_ns: signed[1],
             self_estimated_ns: n[2], total_estimated_ns: n[3], waiting_ns: n[4], durations,
+            work_ns: n[7] as i64, work_is_estimate: n[8] % 2 == 1,
         }
     }
 }

@@ -41,6 +41,7 @@ fn thread() -> Thread {
         total_estimated_ns: 14,
         waiting_ns: 15,
         durations: Durations::new(19, 23, vec![(20, 4000), (22, 1000)]),
+        ..RegionStats::default()
     };
     Thread {
         usage: Default::default(),

@@ -63,6 +63,9 @@ pub fn fault(program: &str, fault: Fault) -> Notice {
         Fault::HeapSamplesFull => format!(
             "The live bytes by region of {program} are too low: there was no room for all samples."
         ),
+        Fault::OpenMpToolTaken => format!(
+            "The OpenMP constructs of {program} are not shown: its own OMPT tool takes their events."
+        ),
         Fault::NamesFull => format!(
             "Some named regions, kernels or counters of {program} are left out: it has too many names."
         ),

@@ -25,9 +25,7 @@ mod link;
 mod loader;
 mod memory;
 mod modules;
-#[expect(dead_code, reason = "no source calls it yet")]
 mod named;
-#[expect(dead_code, reason = "no source calls it yet")]
 mod names;
 mod notes;
 mod pacing;

@@ -253,6 +253,7 @@ fn find_entry(map: &LinkMap, reply: PlanReply) -> Option<(usize, &'static Module
 }
 
 fn forget(module: &Module) {
+    crate::wrappers::openmp::forget_names();
     module.key.store(0, Relaxed);
     module.resting_key.store(0, Relaxed);
     module.has_stubs.store(false, Relaxed);

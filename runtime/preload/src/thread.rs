@@ -35,6 +35,7 @@ pub struct ThreadLocal {
     pub cloned_function: Cell<usize>,
     /// Memory for `exec`, kept because a child of `vfork` cannot give it back.
     pub scratch: Cell<Option<Mapping>>,
+    pub openmp: crate::wrappers::openmp::ompt::Noted,
 }
 
 #[repr(C, align(4096))]

@@ -11,6 +11,7 @@ pub mod hook;
 pub mod message;
 pub mod names;
 pub mod note;
+pub mod openmp;
 pub mod plan;
 pub mod program;
 pub mod seccomp;

@@ -82,10 +82,11 @@ pub enum Fault {
     ClockForbidden,
     HeapSamplesFull,
     NamesFull,
+    OpenMpToolTaken,
 }
 
 impl Fault {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::ThreadUncounted,
         Self::ChildUntraced,
         Self::ModuleUnplanned,
@@ -94,6 +95,7 @@ impl Fault {
         Self::ClockForbidden,
         Self::HeapSamplesFull,
         Self::NamesFull,
+        Self::OpenMpToolTaken,
     ];
 
     pub const fn bit(self) -> u32 {

@@ -65,6 +65,30 @@ pub enum Wrapper {
     Sendfile,
     /// `(from, _, to)`
     Splice,
+    /// The entry points of GCC's OpenMP runtime. Those of a body take `(function, data)`.
+    GompParallel,
+    GompParallelLoop,
+    GompParallelSections,
+    GompTask,
+    GompLoop,
+    GompSections,
+    /// Ends a loop or sections.
+    GompEnd,
+    GompEndAndWait,
+    GompBarrier,
+    GompTaskwait,
+    GompTaskgroup,
+    GompCritical,
+    GompLock,
+    GompOrdered,
+    GompAtomic,
+    OmptStartTool,
+    /// These keep an argument that OMPT does not hand on.
+    OmptNoteFork,
+    OmptNoteGompParallel,
+    OmptNoteTaskAlloc,
+    OmptNoteGompTask,
+    OmptNoteTest,
     /// `(_, descriptor)`
     DuplicateOnto,
     CloseMany,

@@ -239,7 +239,9 @@ impl ThreadAggregator {
         let returned = CallerStats { calls: 0, total_ns: shown_ns * calls };
         self.steps[frame.step].sums.scaled.add(&returned);
         if frame.is_named {
-            self.count_named(&frame, shown_ns * (calls - 1));
+            let (untimed_ns, run) = (shown_ns * (calls - 1), (&shared.catalog, shared.basis));
+            let is_construct = self.end_construct(run, &frame, at_ns, untimed_ns);
+            self.count_named(&frame, if is_construct { 0 } else { untimed_ns });
         } else if calls > 1 && shared.basis == TimeBasis::ScaledCalls {
             self.scale_up(&shared.catalog, frame.step, shown_ns * (calls - 1));
         }

@@ -1,6 +1,7 @@
 //! The regions and call paths of a run, under small indices.
 
 use rustc_hash::FxHashMap;
+use vtop_abi::openmp::Kind;
 
 use super::reasons::{reason_of, spins_for};
 use crate::ids::{PathId, RegionId};
@@ -45,6 +46,9 @@ struct Entry {
     spins: Option<WaitReason>,
     is_runtime: bool,
     is_named: bool,
+    construct: Option<Kind>,
+    /// The function that each instance of this construct runs.
+    body: Option<RegionIndex>,
 }
 
 pub struct Catalog {
@@ -91,6 +95,8 @@ impl Catalog {
                 spins,
                 is_runtime,
                 is_named: false,
+                construct: Kind::of_region(&region.name, &region.group),
+                body: None,
             });
             self.new.regions.insert(id, region);
             RegionIndex(self.regions.len() as u32 - 1)
@@ -106,6 +112,18 @@ impl Catalog {
 
     pub(super) fn is_named(&self, region: RegionIndex) -> bool {
         self.regions[region.0 as usize].is_named
+    }
+
+    pub(super) fn construct(&self, region: RegionIndex) -> Option<Kind> {
+        self.regions[region.0 as usize].construct
+    }
+
+    pub fn set_body(&mut self, construct: RegionIndex, function: RegionIndex) {
+        self.regions[construct.0 as usize].body = Some(function);
+    }
+
+    pub(super) fn body(&self, construct: RegionIndex) -> Option<RegionIndex> {
+        self.regions[construct.0 as usize].body
     }
 
     pub(super) fn spins(&self, region: RegionIndex) -> Option<WaitReason> {

@@ -161,12 +161,12 @@ impl ThreadClock {
             return 0;
         }
         let share = |share: f64, of_ns: u64| ((share * passed_ns as f64) as u64).min(of_ns);
-        let busy_ns =
-            if self.spinning.is_some() { 0 } else { share(self.activity.busy, passed_ns) };
+        let on_cpu_ns = share(self.activity.busy, passed_ns);
+        let busy_ns = if self.spinning.is_some() { 0 } else { on_cpu_ns };
         let runnable_ns = share(self.activity.runnable, passed_ns - busy_ns);
         let idle_ns = passed_ns - busy_ns - runnable_ns;
         times.add(&ThreadTimes { busy_ns, runnable_ns, idle_ns, ..ThreadTimes::default() });
-        self.unsampled_busy_ns += busy_ns;
+        self.unsampled_busy_ns += on_cpu_ns;
         self.unsampled_runnable_ns += runnable_ns;
         idle_ns
     }

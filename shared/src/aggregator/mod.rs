@@ -11,6 +11,7 @@
 mod calls;
 mod catalog;
 mod clock;
+mod constructs;
 mod detail;
 mod frames;
 mod named;
@@ -18,10 +19,13 @@ mod reasons;
 mod recorder;
 mod samples;
 mod shares;
+mod spinning;
 mod steps;
 mod suspended;
 #[cfg(test)]
 mod tests;
+
+use rustc_hash::FxHashMap;
 
 pub use self::calls::{Call, OpenCalls};
 pub use self::catalog::{Catalog, Coverage, RegionIndex};
@@ -67,6 +71,9 @@ pub struct ThreadAggregator {
     steps: Steps,
     detail: Detail,
     named: named::Named,
+    constructs: constructs::Constructs,
+    /// In waits that were not timed, since the last summary.
+    found_spinning_ns: FxHashMap<RegionIndex, u64>,
     waits: samples::Waits,
     reasons: reasons::Reasons,
     /// The latest sample, if no call has begun or ended since.
@@ -86,6 +93,8 @@ impl ThreadAggregator {
             is_vtops: false,
             clock,
             named: named::Named::default(),
+            constructs: constructs::Constructs::default(),
+            found_spinning_ns: FxHashMap::default(),
             waits: samples::Waits::default(),
             reasons: reasons::Reasons::default(),
             last_sample: None,
@@ -181,6 +190,10 @@ impl ThreadAggregator {
     }
 
     fn account(&mut self, at_ns: u64) {
+        if self.clock.spinning == Some(WaitReason::OpenMp) && self.clock.is_running() {
+            let waited_ns = at_ns.saturating_sub(self.clock.accounted_ns());
+            self.constructs.add_work((waited_ns as i64).wrapping_neg(), false);
+        }
         let idle_ns = self.clock.account(at_ns, &mut self.summary.times);
         if idle_ns > 0 {
             self.charge_wait(idle_ns);
@@ -209,11 +222,14 @@ impl ThreadAggregator {
         let at_ns = self.summary.ended_ns.unwrap_or(at_ns.max(self.last_event_ns));
         self.account(at_ns);
         self.settle_waits(&mut shared.catalog);
+        self.charge_open_constructs(&shared.catalog, self.clock.accounted_ns());
         // Time that the thread's figures have taken in cannot be left out of the call tree.
         self.charge_open_calls(self.clock.accounted_ns());
         self.clock.take_timing_cost(&mut self.summary.times);
         self.steps.drain(&shared.catalog, &mut self.summary, self.clock.cost.resolution_ns());
         self.scale_up_named(&shared.catalog);
+        self.settle_spinning(&shared.catalog);
+        self.settle_constructs(&shared.catalog);
         self.settle_reasons(&shared.catalog);
         if shared.basis == TimeBasis::ScaledCalls {
             // Scaling counts a recursive region again at every depth.

@@ -29,6 +29,7 @@ impl ThreadAggregator {
         }
         let at_ns = self.note_event(at_ns);
         self.steps[self.frames.top().step].sums.hides_calls |= level > 0;
+        self.begin_construct(&shared.catalog, at_ns, call);
         self.push_named(shared, at_ns, call, Frame::weight_at(level), 0);
         self.clock.pay_for_entry();
     }

@@ -4,6 +4,7 @@
 //! in the same timed call.
 
 use rustc_hash::FxHashMap;
+use vtop_abi::openmp::Kind;
 
 use super::ThreadAggregator;
 use super::catalog::{Catalog, RegionIndex};
@@ -14,7 +15,7 @@ use crate::profile::{Region, WaitReason};
 pub(super) struct Reasons {
     last_seen: FxHashMap<StepIndex, WaitReason>,
     /// Since the last summary.
-    idle_ns: FxHashMap<(StepIndex, Option<RegionIndex>, Option<WaitReason>), u64>,
+    pub idle_ns: FxHashMap<(StepIndex, Option<RegionIndex>, Option<WaitReason>), u64>,
     /// Time that was taken for idle, and is yet to be moved.
     wake_up_ns: u64,
 }
@@ -41,7 +42,7 @@ pub(super) fn spins_for(region: &Region) -> Option<WaitReason> {
     let name = region.name.as_str();
     match region.group.as_str() {
         "CUDA" => name.contains("Synchronize").then_some(WaitReason::Gpu),
-        _ => None,
+        group => Kind::of_region(name, group)?.is_wait().then_some(WaitReason::OpenMp),
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Stack {
 #[derive(Default)]
 pub(super) struct Waits {
     place: Option<(StepIndex, Vec<SampleFrame>)>,
-    unsettled_ns: u64,
+    pub unsettled_ns: u64,
 }
 
 impl Waits {
@@ -55,9 +55,10 @@ impl ThreadAggregator {
         max_busy_ns: u64,
     ) {
         self.account(at_ns);
-        let weight_ns = std::mem::take(&mut self.clock.unsampled_busy_ns).min(max_busy_ns)
-            + std::mem::take(&mut self.clock.unsampled_runnable_ns);
+        let on_cpu_ns = std::mem::take(&mut self.clock.unsampled_busy_ns).min(max_busy_ns);
+        let weight_ns = on_cpu_ns + std::mem::take(&mut self.clock.unsampled_runnable_ns);
         if let Some(stack) = stack.filter(|_| self.clock.is_running()) {
+            self.correct_spinning(&shared.catalog, stack, on_cpu_ns);
             let frames = self.complete(&shared.catalog, at_ns, stack);
             let weight_ns = self.limit_to_caller(&shared.catalog, at_ns, &frames, weight_ns);
             attribute(&mut shared.catalog, &mut self.summary, &frames, weight_ns, false);
@@ -174,7 +175,8 @@ impl ThreadAggregator {
                 frames.push(SampleFrame { timed: None, ..*frame });
             }
         }
-        let frames = self.with_named(frames);
+        let mut frames = self.with_named(frames);
+        super::spinning::name_wait(catalog, &mut frames);
         let innermost = &frames[frames.len().saturating_sub(LAST_SEEN_DEPTH)..];
         let stack = innermost.iter().filter_map(|frame| Some(catalog.id(frame.region?))).collect();
         self.last_sample = Some(LastSeen { at_ns, stack });

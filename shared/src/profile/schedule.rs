@@ -19,13 +19,15 @@ pub enum WaitReason {
     Io,
     Poll,
     Gpu,
+    /// At a barrier, for a lock or a task, or for the next parallel region.
+    OpenMp,
     /// Also a wait whose reason was not seen.
     #[default]
     Other,
 }
 
 impl WaitReason {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Lock,
         Self::Condition,
         Self::Join,
@@ -33,11 +35,13 @@ impl WaitReason {
         Self::Io,
         Self::Poll,
         Self::Gpu,
+        Self::OpenMp,
         Self::Other,
     ];
 
     pub fn name(self) -> &'static str {
-        ["lock", "condition", "join", "sleep", "io", "poll", "gpu", "other"][self as usize]
+        ["lock", "condition", "join", "sleep", "io", "poll", "gpu", "openmp", "other"]
+            [self as usize]
     }
 }
 

@@ -69,6 +69,9 @@ pub struct RegionStats {
     /// The part of `self_ns` in which the thread was blocked.
     pub waiting_ns: u64,
     pub durations: Durations,
+    /// Of a parallel region: the thread's time in it, without its waits for the other threads.
+    pub work_ns: i64,
+    pub work_is_estimate: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,7 +185,8 @@ impl ThreadTimes {
 impl RegionStats {
     pub fn add(&mut self, other: &Self) {
         add_fields!(self, other: calls, timed_calls, self_ns, total_ns);
-        add_fields!(self, other: self_estimated_ns, total_estimated_ns, waiting_ns);
+        add_fields!(self, other: self_estimated_ns, total_estimated_ns, waiting_ns, work_ns);
+        self.work_is_estimate |= other.work_is_estimate;
         self.thinned |= other.thinned;
         self.durations.merge(&other.durations);
     }

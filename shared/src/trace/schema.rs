@@ -61,7 +61,7 @@ record!(Thread: pid, tid, name, started_ns, ended_ns, folded, last_seen, times, 
 record!(LastSeen: at_ns, stack);
 record!(ThreadTimes: busy_ns, runnable_ns, idle_ns, timing_ns, overhead_ns);
 record!(RegionStats: calls, timed_calls, thinned, self_ns, total_ns, self_estimated_ns,
-    total_estimated_ns, waiting_ns, durations);
+    total_estimated_ns, waiting_ns, durations, work_ns, work_is_estimate);
 record!(PathStats: timed_calls, self_ns, estimated_ns);
 record!(CallerStats: calls, total_ns);
 record!(Counters: definitions, levels, no_hardware);
@@ -104,7 +104,7 @@ numbered!(TimeBasis: 0 Samples, 1 ScaledCalls);
 numbered!(LockKind: 0 Mutex, 1 RwLock, 2 Condition, 3 Barrier, 4 Semaphore);
 numbered!(Timing: 0 Adaptive, 1 Full, 2 Muted);
 numbered!(ThreadState: 1 Running, 2 Runnable, 3 Blocked, 4 Paused, 5 Stalled, 6 Lost);
-numbered!(WaitReason: 0 Other, 1 Lock, 2 Condition, 3 Join, 4 Sleep, 5 Io, 6 Poll, 7 Gpu);
+numbered!(WaitReason: 0 Other, 1 Lock, 2 Condition, 3 Join, 4 Sleep, 5 Io, 6 Poll, 7 Gpu, 9 OpenMp);
 
 impl Stored for Ending {
     fn put(&self, out: &mut Vec<u8>) {

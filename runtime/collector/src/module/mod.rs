@@ -154,7 +154,7 @@ impl Module {
             _ => names::demangle(&String::from_utf8_lossy(symbol)),
         };
         let group = if self.is_runtime(index) { "Runtime" } else { "Application" };
-        let group = apis::group(region.api).unwrap_or(group);
+        let group = self.api(index).unwrap_or(group);
         profile::Region {
             name,
             module: self.file_name.clone(),
@@ -169,6 +169,11 @@ impl Module {
     pub fn region_with_source(&self, index: RegionIndex) -> Option<profile::Region> {
         let source = self.source_of_function(self.analysis.regions[index.0 as usize].address)?;
         Some(profile::Region { source: Some(source), ..self.region(index) })
+    }
+
+    /// The group of the API that the region is part of.
+    pub fn api(&self, index: RegionIndex) -> Option<&'static str> {
+        apis::group(self.analysis.regions[index.0 as usize].api)
     }
 
     pub fn is_runtime(&self, index: RegionIndex) -> bool {

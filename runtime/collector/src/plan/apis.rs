@@ -1,8 +1,9 @@
 //! The runtimes that are seen at their API: those functions are counted, and the rest is sampled.
 
+use vtop_abi::openmp::GROUP as OPENMP;
 use vtop_abi::wrapper::Wrapper;
 
-use super::{Action, Request};
+use super::{Action, Request, openmp};
 use crate::module::functions::Function;
 use crate::module::symbols::Symbols;
 
@@ -19,6 +20,8 @@ pub enum Role {
     Counted,
     #[expect(dead_code, reason = "no API has wrappers yet")]
     Wrapped(Wrapper),
+    /// Has a wrapper but no counter, since the wrapper names the region.
+    Diverted(Wrapper),
     /// The runtime's insides, where it is linked into a module that is patched.
     Internal,
 }
@@ -26,6 +29,10 @@ pub enum Role {
 const APIS: &[Api] = &[
     Api { group: "CUDA", mark: "cudaGetLastError", role: cuda_runtime },
     Api { group: "CUDA", mark: "cuDriverGetVersion", role: cuda_driver },
+    Api { group: OPENMP, mark: openmp::GCC_MARK, role: openmp::gcc },
+    Api { group: OPENMP, mark: openmp::STATIC_GCC_MARK, role: openmp::gcc },
+    Api { group: OPENMP, mark: openmp::LLVM_MARK, role: openmp::llvm },
+    Api { group: OPENMP, mark: openmp::TOOL_MARK, role: openmp::tool },
 ];
 
 /// Whether `name` is `prefix` and then a capital letter.
@@ -75,6 +82,10 @@ impl Apis {
             match (self.role(&functions[*function as usize]), *action) {
                 (Some((_, Role::Wrapped(wrapper))), Action::Count { count_only }) => {
                     *action = Action::Wrap { count_only, wrapper, peer: None };
+                    true
+                }
+                (Some((_, Role::Diverted(wrapper))), _) => {
+                    *action = Action::Divert(wrapper);
                     true
                 }
                 (Some((_, role)), _) => role != Role::Internal,

@@ -3,6 +3,7 @@
 
 pub mod apis;
 pub mod memory;
+mod openmp;
 pub mod select;
 pub mod survey;
 mod wrapped;
@@ -34,6 +35,8 @@ pub enum Action {
         wrapper: Wrapper,
         peer: Option<u32>,
     },
+    /// Wraps without counting.
+    Divert(Wrapper),
     Hook(Hook),
 }
 

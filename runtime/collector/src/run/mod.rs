@@ -9,6 +9,7 @@ mod image;
 mod ledger;
 mod meter;
 mod notes;
+mod openmp;
 mod questions;
 mod space;
 mod stacks;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use rustc_hash::FxHashMap;
+use vtop_abi::openmp::Construct;
 use vtop_abi::segment::{
     Control, FIRST_FUNCTION_SLOT, MAX_MODULES, Refusal, SiteInfo, THUNK_BYTES,
 };
@@ -12,6 +13,7 @@ use vtop_shared::aggregator::{Call, Catalog, RegionIndex};
 use vtop_shared::ids::RegionId;
 use vtop_shared::profile::Region;
 
+use super::openmp;
 use super::usage::Holdings;
 use crate::files::{Files, ProgramFile};
 use crate::segment::Segment;
@@ -128,16 +130,25 @@ impl Space {
         }
     }
 
+    fn name_bytes(&self, name: u32) -> Option<Vec<u8>> {
+        Some(self.control().names.get(name)?.iter().map(|it| it.load(Relaxed)).collect())
+    }
+
     /// The fields of a name. Those that it lacks are empty.
     pub fn name<const N: usize>(&self, name: u32) -> Option<[String; N]> {
-        let text: Vec<_> =
-            self.control().names.get(name)?.iter().map(|it| it.load(Relaxed)).collect();
+        let text = self.name_bytes(name)?;
         let mut fields = text.split(|&byte| byte == 0);
         Some([(); N].map(|()| String::from_utf8_lossy(fields.next().unwrap_or_default()).into()))
     }
 
     pub fn named_region(&mut self, catalog: &mut Catalog, number: u32) -> Option<RegionIndex> {
         if let Some(&(region, _)) = self.named.get(&number) {
+            return Some(region);
+        }
+        if let Some(construct) = Construct::of_name(&self.name_bytes(number)?) {
+            let loaded = self.entries.get(usize::from(construct.module))?.as_ref();
+            let region = openmp::define(catalog, construct, loaded.map(|it| &*it.file))?;
+            self.named.insert(number, (region, catalog.id(region)));
             return Some(region);
         }
         let [name, group] = self.name(number)?;

@@ -6,6 +6,7 @@ use framehop::FrameAddress;
 use vtop_abi::event::StackPosition;
 use vtop_shared::aggregator::{Catalog, Coverage, SampleFrame, Stack};
 
+use super::openmp::WaitFinder;
 use super::space::{Place, Space};
 use crate::arch::{UnwindCache, Unwinder};
 use crate::perf::StackCopy;
@@ -35,6 +36,7 @@ impl Walker {
         let mut registers = copy.registers;
         let mut frames: Vec<SampleFrame> = Vec::new();
         let (mut is_whole, mut helped) = (false, None);
+        let mut wait = WaitFinder::default();
         while frames.len() < MAX_FRAMES {
             let interrupted = frames.is_empty();
             let found = match space.place(registers.instruction) {
@@ -53,6 +55,7 @@ impl Walker {
                 Place::Runtime if interrupted => return None,
                 // A wrapper, which shows as no frame.
                 Place::Runtime => {
+                    wait.wrapper();
                     if let Some((frame, region)) = frames.last_mut().zip(helped.take()) {
                         frame.region = Some(region);
                     }
@@ -84,6 +87,9 @@ impl Walker {
             helped = found.and_then(|(file, at)| {
                 Some(file.region(catalog, file.module.helped_at(at.address_for_lookup())?))
             });
+            if let Some((file, at)) = found {
+                wait.frame(frames.len(), &file.module, at.address_for_lookup());
+            }
             frames.push(SampleFrame { region, timed: None });
             let unknown = FrameAddress::InstructionPointer(registers.instruction);
             let (unwinder, address) = found
@@ -96,6 +102,7 @@ impl Walker {
                 }
             }
         }
+        wait.mark(catalog, &mut frames);
         // Timed calls know nothing of the code that starts a thread, and would get another root.
         let is_uncounted = |region| catalog.coverage(region) != Coverage::Counted;
         if frames.len() > 1 && is_whole {

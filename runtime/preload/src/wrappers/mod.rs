@@ -9,17 +9,21 @@ pub mod files;
 pub mod heap;
 mod io;
 mod locks;
+pub mod openmp;
 mod tally;
 pub mod waiting;
 
 use core::mem::{MaybeUninit, transmute};
 use core::sync::atomic::AtomicU64;
 
+use vtop_abi::openmp::Kind;
 use vtop_abi::segment::slot_at;
 use vtop_abi::usage::Topic;
 use vtop_abi::wrapper::{Preamble, Wrapper};
 
 pub use self::blocks::{forget_blocks, forget_in_children};
+use self::openmp::{gomp, ompt};
+use crate::arch::openmp::note_argument;
 use crate::sites;
 
 /// Any wrapped function. Registers that it takes no argument in are handed on all the same.
@@ -120,6 +124,27 @@ pub fn entries<const GLIBC: bool>() -> [u64; Wrapper::COUNT] {
         Close => io::close::<0>,
         Sendfile => io::copy::<1, 0>,
         Splice => io::copy::<0, 2>,
+        GompParallel => gomp::parallel::<{ Kind::Parallel as u8 }>,
+        GompParallelLoop => gomp::parallel::<{ Kind::Loop as u8 }>,
+        GompParallelSections => gomp::parallel::<{ Kind::Sections as u8 }>,
+        GompTask => gomp::task,
+        GompLoop => gomp::begin_worksharing::<{ Kind::Loop as u8 }>,
+        GompSections => gomp::begin_worksharing::<{ Kind::Sections as u8 }>,
+        GompEnd => gomp::end_worksharing::<false>,
+        GompEndAndWait => gomp::end_worksharing::<true>,
+        GompBarrier => gomp::wait::<{ Kind::Barrier as u8 }>,
+        GompTaskwait => gomp::wait::<{ Kind::Taskwait as u8 }>,
+        GompTaskgroup => gomp::wait::<{ Kind::Taskgroup as u8 }>,
+        GompCritical => gomp::wait::<{ Kind::Critical as u8 }>,
+        GompLock => gomp::wait::<{ Kind::Lock as u8 }>,
+        GompOrdered => gomp::wait::<{ Kind::Ordered as u8 }>,
+        GompAtomic => gomp::wait::<{ Kind::Atomic as u8 }>,
+        OmptStartTool => ompt::start_tool,
+        OmptNoteFork => note_argument::<2, { ompt::PARALLEL_BODY }>,
+        OmptNoteGompParallel => note_argument::<0, { ompt::PARALLEL_BODY }>,
+        OmptNoteTaskAlloc => note_argument::<5, { ompt::TASK_BODY }>,
+        OmptNoteGompTask => note_argument::<0, { ompt::TASK_BODY }>,
+        OmptNoteTest => note_argument::<0, { ompt::TESTED_LOCK }>,
         DuplicateOnto => io::close::<1>,
         CloseMany => io::close_many
     }

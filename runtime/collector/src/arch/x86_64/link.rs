@@ -32,6 +32,7 @@ pub fn patch(
                 patches.hooks.push(HookEntry { hook: hook as u32, original });
                 (start, original)
             }
+            Action::Divert(wrapper) => assembler.diversion(entry, wrapper)?,
             Action::Count { count_only } | Action::Wrap { count_only, .. } => {
                 let (end, slot) = (functions[index].range.end, patches.slots.len() as u32);
                 patches.slots.push(function);
@@ -40,7 +41,9 @@ pub fn patch(
             }
         };
         originals.insert(function, (start, resume, action.wrapper().is_some()));
-        let takes_calls = entry.door == Door::Callers || retarget_calls;
+        // The library takes a call that leads straight to a stub for one of the program's own.
+        let is_diverted = matches!(action, Action::Divert(_));
+        let takes_calls = entry.door == Door::Callers || (retarget_calls && !is_diverted);
         stubs.push(Stub {
             function_start: functions[index].range.start,
             entry,

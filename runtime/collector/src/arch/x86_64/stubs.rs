@@ -94,6 +94,16 @@ impl<'a> Assembler<'a> {
     }
 
     /// Returns the offsets of the stub and of the displaced instructions.
+    pub fn diversion(&mut self, entry: &Entry, wrapper: Wrapper) -> Option<(u32, u32)> {
+        self.timed_tails();
+        let stub = self.start_stub(entry);
+        self.detour(wrapper, COUNT_ONLY);
+        let original = self.here();
+        self.body(entry, entry.displaced.end)?;
+        Some((stub, original))
+    }
+
+    /// Returns the offsets of the stub and of the displaced instructions.
     pub fn counter(
         &mut self,
         entry: &Entry,

@@ -2,6 +2,7 @@
 
 mod door;
 mod entry;
+pub mod openmp;
 mod stand_ins;
 mod string;
 pub mod system;
