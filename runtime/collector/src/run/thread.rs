@@ -100,7 +100,8 @@ impl Thread {
     ) {
         // In case the switch was lost.
         self.switch(at_ns, Activity::RUNNING);
-        if self.aggregator.state() != ThreadState::Running {
+        // A thread that spins is shown as blocked, and its samples count.
+        if matches!(self.aggregator.state(), ThreadState::Paused | ThreadState::Stalled) {
             return;
         }
         let stack = ledger.walker.walk(space, &mut ledger.aggregator.catalog, copy);
