@@ -9,6 +9,7 @@ mod calls;
 mod exports;
 mod figures;
 mod measure;
+mod openmp;
 mod resources;
 mod usage;
 mod workloads;
@@ -21,9 +22,10 @@ use workloads::Workload;
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 12] = [
+const SECTIONS: [Section; 13] = [
     ("calls", calls::cost_per_call),
     ("wrappers", wrappers::cost_per_pair),
+    ("openmp", openmp::cost_per_construct),
     ("lua", |bench| Workload::Lua.slowdown(bench)),
     ("sqlite", |bench| Workload::Sqlite.slowdown(bench)),
     ("counts", accuracy::counts),

@@ -11,6 +11,7 @@ mod errors;
 mod exports;
 mod hazards;
 mod long_runs;
+mod openmp;
 mod privacy;
 mod real_programs;
 mod screen;

@@ -56,7 +56,8 @@ impl Module {
             let first = source(outermost.location?)?;
             let unit = context.find_dwarf_and_unit(address).skip_all_loads();
             let declared = || declared_line(unit?, outermost.dw_die_offset?);
-            Some(Source { line: declared().unwrap_or(first.line), ..first })
+            let line = declared().or_else(|| first_line(unit?, address));
+            Some(Source { line: line.unwrap_or(first.line), ..first })
         })
     }
 
@@ -82,6 +83,18 @@ fn declared_line(unit: UnitRef<Paged>, mut offset: UnitOffset) -> Option<u32> {
         match value(gimli::DW_AT_abstract_origin).or_else(|| value(gimli::DW_AT_specification))? {
             AttributeValue::UnitRef(next) => offset = next,
             _ => break,
+        }
+    }
+    None
+}
+
+/// Of the rows for one address, a lookup finds the last. At the start of a function that the compiler
+/// has made, such as an OpenMP region's, the first is that of its directive.
+fn first_line(unit: UnitRef<Paged>, address: u64) -> Option<u32> {
+    let mut rows = unit.line_program.clone()?.rows();
+    while let Some((_, row)) = rows.next_row().ok()? {
+        if row.address() == address && row.is_stmt() && !row.end_sequence() {
+            return row.line()?.get().try_into().ok();
         }
     }
     None

@@ -71,7 +71,9 @@ impl Apis {
     /// The number of the function's API, counted from 1, and its role there.
     pub fn role(&self, function: &Function) -> Option<(u8, Role)> {
         self.0.iter().find_map(|&(number, api)| {
-            Some((number, function.symbols.iter().find_map(|symbol| (api.role)(symbol.name))?))
+            // A function of the API may have an inner name as well.
+            let roles = function.symbols.iter().filter_map(|symbol| (api.role)(symbol.name));
+            Some((number, roles.min_by_key(|&role| role == Role::Internal)?))
         })
     }
 

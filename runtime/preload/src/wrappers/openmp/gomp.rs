@@ -16,7 +16,7 @@ use super::{begin_idle, end, end_idle, end_if_innermost, end_leftovers, end_para
 use super::{innermost, is_worksharing};
 use crate::arch::openmp::{body_entry, body_return_address, call_body};
 use crate::wrappers::Wrapped;
-use crate::{loader, named, process};
+use crate::{arch, loader, named, process};
 
 /// The arguments after the sixth, which lie on the stack. `GOMP_taskloop` has the most. For a
 /// function with fewer, the rest are words of its caller's frame, and handing them on does no harm.
@@ -40,7 +40,9 @@ fn run_long(call: Wrapped, [a, b, c, d, e, f]: [usize; 6], more: More) -> usize 
 #[inline(always)]
 fn called_at(kind: Kind, call: Wrapped) -> Option<Key> {
     let address = call.return_slot().load(Relaxed);
-    let is_inner = loader::own_code().contains(&address) && address != body_return_address();
+    let is_inner = loader::own_code().contains(&address)
+        && address != body_return_address()
+        && arch::thunk_site(address).is_none();
     (!is_inner).then(|| Key::returning_to(kind, address as usize))
 }
 

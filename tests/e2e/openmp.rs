@@ -1,0 +1,173 @@
+//! OpenMP on both runtimes: counts, lines, idle time and imbalance.
+
+use crate::harness::{
+    Case, Finished, Report, Run, Sandbox, Traced, compile, compile_words, lacks_perf,
+};
+
+const GCC: &str = "gcc -O2 -g -fopenmp openmp.c";
+const CLANG: &str = "clang -O2 -g -fopenmp openmp.c";
+/// LLVM's runtime comes first among the libraries, and so gets GCC's calls.
+const GCC_ON_LLVM: &str = "gcc -O2 -g -fopenmp openmp.c -l:libomp.so.5";
+const TOLERANCE: f64 = 0.03;
+
+/// Threads that spin would slow every other test.
+fn case<'a>(program: &[&'a str]) -> Case<'a> {
+    Case::new(program).env("OMP_WAIT_POLICY", "passive")
+}
+
+/// Also checks the lines `total COUNT KIND`, which are about all constructs of a kind.
+#[track_caller]
+fn check(program: &[&str]) -> [Traced; 2] {
+    let runs = case(program).check();
+    for Traced { finished, report, .. } in &runs {
+        for stated in finished.stderr.lines().filter_map(|line| line.strip_prefix("total ")) {
+            let (count, kind) = stated.split_once(' ').unwrap();
+            let of_kind = report.regions.iter().filter(|region| {
+                let rest = region.name.strip_prefix(kind);
+                rest.is_some_and(|it| it.is_empty() || (it.starts_with(' ') && it != " chunk"))
+            });
+            let calls: u64 = of_kind.filter_map(|region| region.calls).sum();
+            assert_eq!(calls.to_string(), count, "{kind} after {finished}");
+        }
+    }
+    runs
+}
+
+fn check_on_each_runtime(scenario: &str) {
+    for build in [GCC, CLANG, GCC_ON_LLVM] {
+        check(&[&compile(build), scenario]);
+    }
+}
+
+#[test]
+fn loops_barriers_and_locks_are_counted_once_by_line() {
+    check_on_each_runtime("constructs");
+}
+
+#[test]
+fn tasks_are_counted_once_however_they_run() {
+    check_on_each_runtime("tasks");
+}
+
+#[test]
+fn regions_nest() {
+    check_on_each_runtime("nested");
+}
+
+#[test]
+fn a_child_of_fork_has_regions_too() {
+    check_on_each_runtime("forks");
+}
+
+#[test]
+fn cpp_and_fortran_are_seen_alike() {
+    for build in ["g++", "clang++"] {
+        check(&[&compile_words(&[build, "-O2", "-g", "-fopenmp", "openmp.cpp"])]);
+    }
+    for runtime in ["-lgomp", "-l:libomp.so.5"] {
+        check(&[&compile_words(&["gfortran", "-O2", "-g", "-fopenmp", "openmp.f90", runtime])]);
+    }
+}
+
+#[test]
+fn a_runtime_that_is_linked_statically_is_seen_too() {
+    check(&[&compile("gcc -O2 -g -fopenmp openmp.c -l:libgomp.a"), "constructs"]);
+}
+
+#[test]
+fn without_debug_data_a_construct_is_named_after_its_function() {
+    let sandbox = Sandbox::new();
+    let program = compile("gcc -O2 -fopenmp openmp.c");
+    sandbox.record(&[], "trace", &[&program, "nested"]).env("OMP_WAIT_POLICY", "passive").succeed();
+    assert_eq!(sandbox.report("trace").calls("omp parallel inner_region._omp_fn.0"), 21);
+}
+
+#[test]
+fn a_programs_own_tool_keeps_its_events() {
+    let tool = compile("clang -O2 -shared -fPIC openmp_tool.c");
+    let within = compile("clang -O2 -g -fopenmp openmp.c openmp_tool.c");
+    let linked = compile_words(&["clang", "-O2", "-g", "-fopenmp", "openmp.c", &tool]);
+    let behind = compile_words(&["clang", "-O2", "-fopenmp", "openmp.c", "-l:libomp.so.5", &tool]);
+    for (program, listed) in [(&within, ""), (&linked, ""), (&behind, ""), (&compile(CLANG), &tool)]
+    {
+        let case = case(&[program, "nested"]).env("OMP_TOOL_LIBRARIES", listed);
+        for Traced { finished, report, .. } in case.behaves_the_same(&Sandbox::new()) {
+            assert_eq!(finished.stdout, "the tool saw 16 regions\n");
+            assert_eq!(report.calls("work"), 21);
+            report.assert_notice("OMPT tool");
+        }
+    }
+}
+
+struct Timed {
+    finished: Finished,
+    report: Report,
+}
+
+impl Timed {
+    fn run(build: &str, scenario: &str, policy: &str) -> Self {
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.record(&[], "trace", &[&compile(build), scenario]);
+        let finished = command.env("OMP_WAIT_POLICY", policy).run();
+        assert_eq!(finished.status, 0, "{finished}");
+        Self { report: sandbox.report("trace"), finished }
+    }
+
+    fn worked_ns(&self) -> Vec<f64> {
+        let stated = self.finished.stderr.lines().filter_map(|line| line.strip_prefix("worked "));
+        stated.map(|ns| ns.parse().unwrap()).collect()
+    }
+
+    /// What is not the program's own work is idle, or a wait for a CPU.
+    #[track_caller]
+    fn assert_idle_rate(&self) {
+        let threads = self.report.json["threads"].as_array().unwrap();
+        let sum = |key: &str| threads.iter().map(|it| it[key].as_f64().unwrap()).sum::<f64>();
+        let lifetime_ns = sum("busy_ns") + sum("idle_ns") + sum("runnable_ns");
+        let most = 1.0 - self.worked_ns().iter().sum::<f64>() / lifetime_ns;
+        let least = most - sum("runnable_ns") / lifetime_ns;
+        let idle = self.report.json["idle_rate"].as_f64().unwrap();
+        let command = &self.finished.command;
+        println!("idle {idle:.3}, expected {least:.3} to {most:.3}: {command}");
+        assert!((least - TOLERANCE..=most + TOLERANCE).contains(&idle));
+    }
+}
+
+#[test]
+fn waiting_is_idle_whether_it_spins_or_sleeps() {
+    for build in [GCC, CLANG].into_iter().filter(|_| !lacks_perf()) {
+        for policy in ["active", "passive"] {
+            Timed::run(build, "coarse", policy).assert_idle_rate();
+        }
+    }
+}
+
+#[test]
+fn a_thread_that_runs_short_tasks_at_a_barrier_is_busy() {
+    for build in [GCC, CLANG].into_iter().filter(|_| !lacks_perf()) {
+        let Timed { report, .. } = Timed::run(build, "producer", "passive");
+        let worker = &report.threads[1];
+        assert!(worker.busy_ns > worker.idle_ns, "{worker:?}");
+    }
+}
+
+/// Threads that spin for each other take ages unless each has a CPU to itself.
+#[test]
+#[ignore = "needs two free CPUs: scripts/test --full"]
+fn waits_that_are_too_many_to_time_are_idle_too() {
+    for build in [GCC, CLANG].into_iter().filter(|_| !lacks_perf()) {
+        for scenario in ["fine", "producer"] {
+            Timed::run(build, scenario, "active").assert_idle_rate();
+        }
+    }
+}
+
+#[test]
+fn a_failed_test_of_a_lock_is_no_wait() {
+    for build in [GCC, CLANG] {
+        for Traced { report, .. } in case(&[&compile(build), "tested_lock"]).check() {
+            let thread = &report.json["threads"][0];
+            assert!(thread["blocked_ns"]["openmp"].as_u64().unwrap_or(0) < 100_000_000, "{thread}");
+        }
+    }
+}
