@@ -14,10 +14,12 @@ use vtop_shared::settings::Settings;
 use crate::collect::CollectArgs;
 use crate::diff::DiffArgs;
 use crate::export::ExportArgs;
+use crate::job::JobPart;
+use crate::job::remote::Target;
 use crate::report::ReportArgs;
 
 const USAGE: &str = "vtop [OPTIONS] [--] PROG [ARGS]...    Run PROG under the live screen
-       vtop --attach PID                     Watch a process that has the runtime
+       vtop --attach [HOST:]PID              Watch a process that has the runtime
        vtop                                  Pick a process
        vtop COMMAND";
 /// All that still applies to a run that is under way.
@@ -36,8 +38,8 @@ pub struct CommandLine {
 #[derive(Debug, clap::Args)]
 pub struct RunArgs {
     /// Join a running process that has the runtime
-    #[arg(long, value_name = "PID", conflicts_with = "program")]
-    pub attach: Option<u32>,
+    #[arg(long, value_name = "[HOST:]PID", conflicts_with = "program")]
+    pub attach: Option<Target>,
 
     #[command(flatten)]
     pub settings: Settings,
@@ -73,7 +75,8 @@ pub enum Command {
     /// Control the run that a process belongs to
     Ctl {
         /// Any process of the run, or the vtop that started it
-        pid: u32,
+        #[arg(value_name = "[HOST:]PID")]
+        pid: Target,
         action: Action,
     },
     /// Say what works on this machine, what does not, and the remedy
@@ -82,6 +85,8 @@ pub enum Command {
     RuntimePath,
     #[command(hide = true)]
     Collect(CollectArgs),
+    #[command(hide = true, subcommand)]
+    JobPart(JobPart),
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

@@ -9,6 +9,7 @@ mod doctor;
 mod export;
 mod findings;
 mod inherited;
+mod job;
 mod launch;
 mod report;
 mod screen;
@@ -18,11 +19,11 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
-use vtop_shared::client::Client;
 use vtop_shared::trace::Trace;
 
 use self::cache::Cache;
 use self::command_line::{Command, CommandLine, RunArgs};
+use self::job::remote::Target;
 use self::launch::CannotRun;
 use self::screen::Source;
 
@@ -43,23 +44,30 @@ fn main() -> ExitCode {
         }
     };
     let launches = line.run_args().is_some_and(|args| !args.program.is_empty());
-    let status = run(line).unwrap_or_else(|error| {
-        report::say(&error);
-        match error.downcast_ref::<CannotRun>() {
-            Some(refusal) if refusal.is_missing() => NOT_FOUND,
-            Some(_) => NOT_EXECUTABLE,
-            None if launches => LAUNCH_FAILURE,
-            None => FAILURE,
-        }
-    });
-    status.into()
+    run(line).unwrap_or_else(|error| status_of_failure(&error, launches)).into()
+}
+
+/// Also says what failed.
+fn status_of_failure(error: &anyhow::Error, launches: bool) -> u8 {
+    report::say(error);
+    match error.downcast_ref::<CannotRun>() {
+        Some(refusal) if refusal.is_missing() => NOT_FOUND,
+        Some(_) => NOT_EXECUTABLE,
+        None if launches => LAUNCH_FAILURE,
+        None => FAILURE,
+    }
 }
 
 fn run(line: CommandLine) -> anyhow::Result<u8> {
     let Some(command) = line.command else { return watch(line.run) };
     match command {
         Command::Record { run, duration } => match run.attach {
-            Some(pid) => attach::record(pid, duration, &run.settings)?,
+            Some(Target { host: Some(host), pid }) => {
+                anyhow::bail!(
+                    "a recording is made where its process is: run `vtop record --attach {pid}` on {host}"
+                )
+            }
+            Some(Target { pid, .. }) => attach::record(pid, duration, &run.settings)?,
             None => return launch::record(&run.program, run.settings),
         },
         Command::Report(args) => report::run(&args)?,
@@ -69,7 +77,7 @@ fn run(line: CommandLine) -> anyhow::Result<u8> {
             screen::run(Source::Replay { trace: Trace::open(&directory)? })?;
         }
         Command::Ctl { pid, action } => {
-            let mut client = Client::for_process(pid)?;
+            let mut client = pid.connect()?;
             match action.control() {
                 Some(control) => client.control(control)?,
                 None => report::print_snapshot(&client.snapshot()?)?,
@@ -80,6 +88,7 @@ fn run(line: CommandLine) -> anyhow::Result<u8> {
             let line = [Cache::install()?.library().as_os_str().as_bytes(), b"\n"].concat();
             report::check_printed(io::stdout().write_all(&line))?;
         }
+        Command::JobPart(part) => return job::run(part),
         Command::Collect(args) => collect::run(args)?,
     }
     Ok(0)
@@ -91,7 +100,10 @@ fn watch(args: RunArgs) -> anyhow::Result<u8> {
         return launch::watch(&args.program, args.settings);
     }
     let pid = match args.attach {
-        Some(pid) => Some(pid),
+        Some(Target { host: None, pid }) => Some(pid),
+        Some(remote) => {
+            return screen::run(Source::Attached { client: remote.connect()? }).map(|_| 0);
+        }
         None => screen::picker::run()?,
     };
     pid.map(attach::watch).transpose()?;

@@ -41,8 +41,8 @@ use vtop_shared::trace;
 
 use self::clock::Origin;
 use self::files::Files;
-pub use self::job::Part;
 use self::job::{Hub, Place};
+pub use self::job::{Part, node_name};
 use self::reception::Reception;
 use self::run::Run;
 use self::server::{Server, Sources};
@@ -128,17 +128,21 @@ impl Collector {
     }
 }
 
+/// How the name of a trace begins by default.
+pub fn trace_name(command: &[String]) -> String {
+    let program = command.first().and_then(|program| Path::new(program).file_name());
+    let is_plain = |letter: &char| letter.is_alphanumeric() || "._+-".contains(*letter);
+    let name = program.unwrap_or_default().to_string_lossy();
+    "vtop-".chars().chain(name.chars().filter(is_plain).take(40)).collect()
+}
+
 fn create_trace_directory(job: &Job) -> anyhow::Result<Option<PathBuf>> {
     if job.settings.no_trace {
         return Ok(None);
     }
-    let program = job.command.first().and_then(|program| Path::new(program).file_name());
-    let is_plain = |letter: &char| letter.is_alphanumeric() || "._+-".contains(*letter);
-    let name: String =
-        program.unwrap_or_default().to_string_lossy().chars().filter(is_plain).take(40).collect();
     let path = job.settings.output.clone().unwrap_or_else(|| {
         // Process ids repeat, in a container at every run.
-        let first = format!("vtop-{name}-{}", job.program_pid);
+        let first = format!("{}-{}", trace_name(&job.command), job.program_pid);
         let mut names = [first.clone()].into_iter().chain((2..).map(|it| format!("{first}.{it}")));
         names.find(|name| std::fs::symlink_metadata(name).is_err()).unwrap_or_default().into()
     });

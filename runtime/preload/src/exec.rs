@@ -3,6 +3,8 @@
 //! `posix_spawn`, `system` and the whole `exec` family end in the functions that are wrapped here,
 //! often in a child of `vfork`: on a small stack, and in its parent's memory.
 
+mod leaving;
+
 use core::ffi::{CStr, c_char, c_int, c_long};
 use core::mem::MaybeUninit;
 
@@ -32,6 +34,7 @@ pub unsafe extern "C" fn execve(path: Path, argv: Strings, envp: Strings) -> c_i
     // SAFETY: the arguments and the type are those of `execve`.
     unsafe {
         let execve: extern "C" fn(Path, Strings, Strings) -> c_int = original(Hook::Execve);
+        leaving::divert(path, argv, &|path, argv| _ = execve(path, argv, envp));
         follow(CWD, path, envp, &|envp| execve(path, argv, envp).into()) as c_int
     }
 }

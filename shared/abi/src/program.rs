@@ -3,6 +3,8 @@
 //! The launcher and the runtime's `exec` both ask first, since a loader that cannot take the library
 //! complains on the program's stderr, and no one would remove the variables again.
 
+pub mod launchers;
+
 use core::ffi::CStr;
 
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};

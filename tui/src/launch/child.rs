@@ -4,7 +4,7 @@
 #![expect(unsafe_code, reason = "`Command` cannot return before the `exec`")]
 
 use std::convert::Infallible;
-use std::ffi::{CStr, CString, OsString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int, c_void};
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
@@ -18,16 +18,20 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 use vtop_abi::environment::with_runtime;
+use vtop_abi::message::RunAddress;
+use vtop_abi::program::launchers::{LEAVE, leaves_node};
 use vtop_shared::profile::Ending;
 
 use super::pty;
-use crate::inherited;
+use crate::{cache, inherited};
 
-const FORWARDED: [c_int; 6] =
+pub const FORWARDED: [c_int; 6] =
     [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
 
 /// The child's pid, or 0 from the moment that another process could get it.
 static LIVE_PID: AtomicI32 = AtomicI32::new(0);
+/// A launcher of ranks, which signals all the processes of each.
+static SIGNALS_ALL: AtomicI32 = AtomicI32::new(-1);
 static CTRL_C: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
@@ -126,10 +130,25 @@ fn become_program(
     if line.read_to_end(&mut run)? == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
+    let leaves = leaves_node(path.to_bytes(), command[1..].iter().map(|word| word.as_bytes()));
+    if let Some(run) = RunAddress::parse(&run).filter(|_| leaves) {
+        let own = [b"vtop", LEAVE[0].to_bytes(), LEAVE[1].to_bytes(), run.path, path.to_bytes()];
+        let own = own.map(|word| OsStr::from_bytes(word).to_owned());
+        let binary = cache::own_binary().map_err(io::Error::other)?;
+        let binary = CString::new(binary.as_os_str().as_bytes())?;
+        return Err(exec(&binary, &[&own, command].concat(), None));
+    }
+    Err(exec(path, command, library.map(|library| (library, &run[..]))))
+}
+
+/// `runtime` is the library, and the address of its run.
+pub fn exec(path: &CStr, command: &[OsString], runtime: Option<(&CString, &[u8])>) -> io::Error {
     let mut variables = Vec::new();
     let mut add = |pieces: &[&[u8]]| variables.push(terminated(pieces));
-    match library {
-        Some(library) => with_runtime(inherited::environment(), library.as_bytes(), &run, add),
+    match runtime {
+        Some((library, run)) => {
+            with_runtime(inherited::environment(), library.as_bytes(), run, add)
+        }
         None => inherited::environment().for_each(|variable| add(&[variable])),
     }
     let words: Vec<_> = command.iter().map(|word| terminated(&[word.as_bytes()])).collect();
@@ -137,7 +156,7 @@ fn become_program(
     inherited::restore();
     // SAFETY: both are arrays of C strings up to a null.
     unsafe { libc::execvpe(path.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
-    Err(io::Error::last_os_error())
+    io::Error::last_os_error()
 }
 
 fn terminated(pieces: &[&[u8]]) -> Vec<u8> {
@@ -180,7 +199,8 @@ impl Child {
     }
 
     /// From now on, the signals that would end vtop are the program's to act on.
-    pub fn forward_signals(self) {
+    pub fn forward_signals(self, is_rank: bool) {
+        SIGNALS_ALL.store(if is_rank { Pid::as_raw(process::getppid()) } else { -1 }, Relaxed);
         // SAFETY: all zeros are a valid `sigaction`, with an empty mask.
         let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
         action.sa_sigaction = forward as extern "C" fn(_, _, _) as usize;
@@ -199,6 +219,15 @@ pub fn share_interruption(ending: Ending) {
     }
 }
 
+/// For a vtop that stands where a launcher expects the program itself.
+pub fn share_death(ending: Ending) {
+    if let Ending::Killed(Some(signal)) = ending {
+        // The program has written the core that matters.
+        let _ = process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable);
+        let _ = signal_hook::low_level::emulate_default_handler(signal.into());
+    }
+}
+
 extern "C" fn forward(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
     let pid = LIVE_PID.load(Relaxed);
     CTRL_C.fetch_or(signal == libc::SIGINT && info.si_code == libc::SI_KERNEL, Relaxed);
@@ -207,7 +236,7 @@ extern "C" fn forward(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
         signal != libc::SIGHUP || process::getsid(None) != Ok(process::getpid())
     } else {
         // SAFETY: a signal from a process has its sender's pid.
-        pid == unsafe { info.si_pid() }
+        [pid, SIGNALS_ALL.load(Relaxed)].contains(&unsafe { info.si_pid() })
     };
     if let (Some(pid), Some(signal)) = (Pid::from_raw(pid), Signal::from_named_raw(signal))
         && !has_it_already

@@ -14,21 +14,27 @@ use anyhow::Context;
 use rustix::fs::CWD;
 use rustix::process::Signal;
 use vtop_abi::program::{self, Verdict};
-use vtop_collector::{Job, Start};
+use vtop_collector::{Job, Part, Start};
 use vtop_shared::client::{self, Client};
 use vtop_shared::profile::Ending;
-use vtop_shared::protocol::Control;
+use vtop_shared::protocol::{Control, Request};
 use vtop_shared::settings::Settings;
 
+pub use self::child::FORWARDED;
 use self::child::{Child, Held};
 pub use self::lookup::CannotRun;
 use self::pty::Pty;
 use crate::cache::Cache;
 use crate::screen::{self, Outcome, Source};
-use crate::{collect, inherited, report};
+use crate::{collect, inherited, job, report};
 
 /// How long a program has between SIGTERM and SIGKILL.
 const TIME_TO_END: Duration = Duration::from_secs(2);
+/// How long a rank's end is held back for its figures to be safe, if it succeeded and if not. Until
+/// then its launcher cannot end the other ranks, which may be waiting for it.
+const TIME_TO_DELIVER: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(1)];
+/// The runtime finds no run there, and leaves the program alone.
+const NO_RUN: &str = "none";
 const KILLED_STATUS: u8 = 128;
 
 struct Launched {
@@ -40,11 +46,64 @@ struct Launched {
 
 /// Runs the program on vtop's own streams. Returns the status to exit with.
 pub fn record(command: &[OsString], settings: Settings) -> anyhow::Result<u8> {
-    let Launched { child, mut client, .. } = launch(command, settings, None)?;
+    // Before a job's trace is begun for it.
+    lookup::find(&command[0])?;
+    let part = job::enlist(command, &settings)?;
+    let is_rank = part.ranks.is_some();
+    let Launched { child, mut client, .. } = launch(command, settings, part, None)?;
     let (ending, peak_bytes) = child.wait();
-    summarize(client.program_ended(ending, peak_bytes), client);
+    let told = client.program_ended(ending, peak_bytes);
+    if !is_rank || told.is_err() {
+        summarize(told, client);
+    } else if deliver(&mut client, ending) {
+        let waits = ending == Ending::Exited(0);
+        summarize(if waits { client.agrees(&Request::AwaitEnd).map(drop) } else { Ok(()) }, client);
+    }
     child::share_interruption(ending);
     Ok(status_of(ending))
+}
+
+/// Runs a command of a job that another vtop has started, and says nothing. After an error the
+/// command has not run, and this process is as it was.
+pub fn as_guest(command: &[OsString], settings: Settings, part: Part) -> anyhow::Result<u8> {
+    let (held, job) = hold(command, settings, None)?;
+    let connect = |it: collect::Addresses| Ok((Client::connect(&it.socket)?, it.run));
+    let (client, run) = (collect::spawn(job, part).and_then(connect))
+        .inspect_err(|error| {
+            report::say(format!("{} is not traced: {error:#}", command[0].display()))
+        })
+        .ok()
+        .unzip();
+    held.child.forward_signals(true);
+    let child = match held.release(run.as_deref().unwrap_or(NO_RUN)) {
+        Ok(child) => child,
+        Err(cause) => {
+            return Ok(crate::status_of_failure(&CannotRun::new(&command[0], cause).into(), true));
+        }
+    };
+    let (ending, peak_bytes) = child.wait();
+    if let Some(mut client) = client
+        && client.program_ended(ending, peak_bytes).is_ok()
+    {
+        deliver(&mut client, ending);
+    }
+    child::share_death(ending);
+    Ok(status_of(ending))
+}
+
+/// Returns whether this rank is the one to print the job's summary.
+fn deliver(client: &mut Client, ending: Ending) -> bool {
+    let patience = TIME_TO_DELIVER[usize::from(ending != Ending::Exited(0))];
+    client.set_patience(patience).and_then(|()| client.agrees(&Request::Deliver)).unwrap_or(false)
+}
+
+pub fn is_program(name: &OsStr) -> bool {
+    lookup::find(name).is_ok()
+}
+
+/// Becomes the program, untraced.
+pub fn replace_with(name: &OsStr, command: &[OsString]) -> anyhow::Result<u8> {
+    Err(CannotRun::new(name, child::exec(&lookup::find(name)?, command, None)).into())
 }
 
 /// Runs the program under the screen, or records it where there can be none.
@@ -53,7 +112,8 @@ pub fn watch(command: &[OsString], settings: Settings) -> anyhow::Result<u8> {
         return record(command, settings);
     }
     let pty = Pty::open(screen::output_size()?).context("cannot open a pseudo-terminal")?;
-    let Launched { child, mut client, socket } = launch(command, settings, Some(&pty))?;
+    let part = Part { options: job::options::own(), ..Part::default() };
+    let Launched { child, mut client, socket } = launch(command, settings, part, Some(&pty))?;
     let shown = Client::connect(&socket)
         .map(|client| Source::Launched { client, program_pid: child.pid() });
     let ending = wait_in_background(child, socket);
@@ -69,7 +129,7 @@ pub fn watch(command: &[OsString], settings: Settings) -> anyhow::Result<u8> {
             // A collector that is detached stays only for its clients.
             drop(client);
             report::say("the collector is gone, so the program goes on here untraced");
-            child.forward_signals();
+            child.forward_signals(false);
             return Ok(pty.relay(&ending).map_or(0, status_of));
         }
     };
@@ -83,7 +143,12 @@ pub fn watch(command: &[OsString], settings: Settings) -> anyhow::Result<u8> {
     Ok(status_of(ending))
 }
 
-fn launch(command: &[OsString], settings: Settings, pty: Option<&Pty>) -> anyhow::Result<Launched> {
+/// Starts the program's process, and describes it for its collector.
+fn hold(
+    command: &[OsString],
+    settings: Settings,
+    pty: Option<&Pty>,
+) -> anyhow::Result<(Held, Job)> {
     let path = lookup::find(&command[0])?;
     let cache = Cache::install()?;
     let library = CString::new(cache.library().as_os_str().as_bytes())?;
@@ -93,13 +158,12 @@ fn launch(command: &[OsString], settings: Settings, pty: Option<&Pty>) -> anyhow
         Verdict::Traceable | Verdict::NoProgram => None,
     };
     let (master, slave) = pty.map(Pty::ends).transpose()?.unzip();
-    let has_screen = slave.is_some();
     let held = Held::fork(&path, command, obstacle.is_none().then_some(&library), slave)
         .context("cannot start a process")?;
     inherited::close_descriptors();
     inherited::drop_stdin_and_stdout()?;
 
-    let addresses = collect::spawn(Job {
+    let job = Job {
         settings,
         program_pid: held.child.pid(),
         command: command.iter().map(|word| word.to_string_lossy().into()).collect(),
@@ -110,11 +174,23 @@ fn launch(command: &[OsString], settings: Settings, pty: Option<&Pty>) -> anyhow
             terminal: master,
         },
         cache_directory: Some(cache.plans()),
-    })?;
+    };
+    Ok((held, job))
+}
+
+fn launch(
+    command: &[OsString],
+    settings: Settings,
+    part: Part,
+    pty: Option<&Pty>,
+) -> anyhow::Result<Launched> {
+    let is_rank = part.ranks.is_some();
+    let (held, job) = hold(command, settings, pty)?;
+    let addresses = collect::spawn(job, part)?;
     let client = Client::connect(&addresses.socket).context("cannot reach the collector")?;
     // The screen passes signals on by itself.
-    if !has_screen {
-        held.child.forward_signals();
+    if pty.is_none() {
+        held.child.forward_signals(is_rank);
     }
     let child = held.release(&addresses.run).map_err(|cause| CannotRun::new(&command[0], cause))?;
     Ok(Launched { child, client, socket: addresses.socket })

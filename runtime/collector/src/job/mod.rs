@@ -47,9 +47,12 @@ pub fn host() -> HostId {
     HostId(HOST.load(Relaxed))
 }
 
+pub fn node_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
 pub fn describe_host() -> Host {
-    let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    Host { name, clock_error_ns: time::error_ns(), is_lost: false }
+    Host { name: node_name(), clock_error_ns: time::error_ns(), is_lost: false }
 }
 
 /// What a collector knows once it has joined its job, or begun one.
@@ -75,7 +78,7 @@ impl Place {
                 return Ok(place);
             }
             Some(Err(error)) if key.is_some() => {
-                let node = describe_host().name;
+                let node = node_name();
                 place.notice = Some(Notice(format!(
                     "Node {node} could not reach the rest of its job ({error}). It is on no live \
                      screen but its own, and only a shared directory puts it in the same trace."
