@@ -353,6 +353,11 @@ fn locks_files_and_the_heap_are_on_the_screen() {
     sandbox.wait_for_collectors();
     let mut terminal = Terminal::run(&sandbox, "$VTOP view trace", &[]);
     terminal.see(&["REPLAY"]).press("4").see(&["mutex", "lock_mutex for unlock_mutex"]);
-    terminal.press("5").see(&["files:"]).press(&"j".repeat(40)).see(&["heap-bytes"]);
+    terminal
+        .press("5")
+        .see(&["HISTORY"])
+        .see(&["files:"])
+        .press(&"j".repeat(40))
+        .see(&["heap-bytes"]);
     terminal.press("q").see_status(0);
 }

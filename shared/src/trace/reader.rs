@@ -142,6 +142,33 @@ impl Trace {
         self.painter.window(&mut self.detail, query)
     }
 
+    /// Visits summaries that make up all of the run. A merged one that is longer than `longest_ns`
+    /// comes as the finer ones that it stands for, if they are still there.
+    pub fn outline(&mut self, longest_ns: u64, mut visit: impl FnMut(&Profile)) {
+        for (name, _) in self.files.clone() {
+            let Name::Profile(host) = name else { continue };
+            self.each_chunk(name, 0, |trace, scan, chunk| {
+                if chunk.kind == kind::CLOSED {
+                    let unpack =
+                        |bytes: &[u8]| summaries::decode(&mut trace.detail.unpacker, bytes);
+                    let (closed, merged) = scan.decode(chunk, unpack)?;
+                    let segment = SegmentId { host, number: closed.last };
+                    if merged.span.duration_ns() > longest_ns
+                        && trace.has_summaries(segment, merged.span)
+                    {
+                        trace.each_summary(segment, |_, summary| visit(summary));
+                    } else {
+                        visit(&merged);
+                    }
+                }
+                Ok(())
+            });
+        }
+        for (segment, _) in self.read_to.clone() {
+            self.each_summary(segment, |_, summary| visit(summary));
+        }
+    }
+
     /// Every event block that is left, each thread's in order of time, one in memory at once.
     pub fn blocks(&mut self) -> impl Iterator<Item = EventBlock> {
         let mut segments = self.segments().collect::<Vec<_>>().into_iter();

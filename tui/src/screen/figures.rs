@@ -7,12 +7,13 @@ use rustc_hash::FxHashMap;
 use vtop_shared::ids::RegionId;
 use vtop_shared::profile::{CounterId, Counts, Overview, Profile, Row, Scope};
 
+use super::history::History;
 use super::link::ResidentBytes;
 use super::tree::Tree;
 use crate::findings::{self, Finding};
 use crate::report::counters;
 
-const SECOND_NS: u64 = 1_000_000_000;
+pub const SECOND_NS: u64 = 1_000_000_000;
 const HISTORY_SECONDS: usize = 60;
 /// How long a headline stays before another may take its place.
 const HEADLINE_NS: u64 = 3 * SECOND_NS;
@@ -38,6 +39,8 @@ pub struct Figures {
     /// One entry for each second, oldest first.
     pub history: VecDeque<Option<Rates>>,
     history_second: u64,
+    /// The histories are of a whole run in equal steps, and not of its last seconds.
+    pub has_whole_history: bool,
     /// Over the time of `rates`: a sum per second, and any other counter as it is.
     pub counter_rates: FxHashMap<CounterId, f64>,
     pub counter_history: VecDeque<FxHashMap<CounterId, f64>>,
@@ -46,6 +49,12 @@ pub struct Figures {
     pub findings: Vec<Finding>,
     headline_since_ns: u64,
     tree: OnceCell<Tree>,
+}
+
+/// Each sum per second, and their ratios.
+pub fn counter_rates(counts: &Counts, seconds: f64) -> impl Iterator<Item = (CounterId, f64)> {
+    let sums = counts.iter().map(move |(&id, it)| (id, it.amount() as f64 / seconds));
+    sums.chain(counters::ratios(counts).map(|it| (CounterId::of(it.name), it.level.last)))
 }
 
 impl Figures {
@@ -68,6 +77,11 @@ impl Figures {
         pids.dedup();
         self.resident_bytes =
             pids.iter().filter_map(|pid| resident_bytes.get(pid).copied()).reduce(|a, b| a + b);
+    }
+
+    pub fn set_whole_history(&mut self, history: &History) {
+        (self.history, self.counter_history) = history.rates().unzip();
+        self.has_whole_history = true;
     }
 
     pub fn row(&self, region: RegionId) -> Option<&Row> {
@@ -124,10 +138,9 @@ impl Figures {
             idle: sum.times.idle_rate(),
             cores: sum.times.busy_ns as f64 / traced_ns as f64,
         });
-        let sums = counts.iter().map(|(&id, it)| (id, it.amount() as f64 / self.latest_seconds));
-        let ratios = counters::ratios(&counts).map(|it| (CounterId::of(it.name), it.level.last));
+        let rates = counter_rates(&counts, self.latest_seconds);
         let levels = profile.counters.levels.iter().map(|(&id, level)| (id, level.last));
-        self.counter_rates = sums.chain(ratios).chain(levels).filter(|_| traced_ns > 0).collect();
+        self.counter_rates = rates.chain(levels).filter(|_| traced_ns > 0).collect();
         if self.latest_calls.is_some() && end_ns / SECOND_NS != self.history_second {
             self.history_second = end_ns / SECOND_NS;
             self.history.push_back(self.rates);

@@ -6,12 +6,13 @@ use std::sync::mpsc::{self, Sender};
 use procfs::WithCurrentSystemInfo;
 use ratatui::layout::Size;
 use vtop_shared::client::Client;
-use vtop_shared::profile::Notice;
+use vtop_shared::profile::{Notice, Scope};
 use vtop_shared::protocol::{Control, Update};
 use vtop_shared::timeline::{Query, Window};
 use vtop_shared::trace::Trace;
 
 use super::Source;
+use super::history::History;
 use super::inbox::Message;
 
 #[derive(Debug, PartialEq)]
@@ -20,6 +21,8 @@ pub enum Question {
     Update(Vec<u32>),
     Control(Control),
     Timeline(Query),
+    /// Only of a trace.
+    History(Scope),
     Output {
         offset: u64,
     },
@@ -32,6 +35,7 @@ pub enum Answer {
     Update(Option<Box<Update>>, ResidentBytes),
     Controlled(Control),
     Timeline(Query, Window),
+    History(History),
     Output {
         offset: u64,
         bytes: Vec<u8>,
@@ -84,6 +88,7 @@ fn ask_collector(client: &mut Client, question: Question) -> anyhow::Result<Opti
             let (offset, bytes) = client.output(offset)?;
             Some(Answer::Output { offset, bytes })
         }
+        Question::History(_) => None,
         Question::Input(bytes) => client.input(&bytes).map(|_| None)?,
         Question::Resize(size) => client.resize(size.width, size.height).map(|_| None)?,
     })
@@ -111,6 +116,7 @@ fn ask_trace(
             let window = trace.timeline(&query);
             Some(Answer::Timeline(query, window))
         }
+        Question::History(scope) => Some(Answer::History(History::of(trace, scope))),
         _ => None,
     })
 }

@@ -10,6 +10,7 @@ mod canvas;
 mod chrome;
 mod emulator;
 mod figures;
+mod history;
 mod inbox;
 mod keys;
 mod link;

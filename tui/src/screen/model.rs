@@ -8,10 +8,13 @@ use vtop_shared::profile::{Profile, Run, Scope, Timing};
 use vtop_shared::protocol::{Control, Update};
 
 use super::figures::Figures;
+use super::history::History;
 use super::link::ResidentBytes;
 use crate::text;
 
 const ENDED_THREADS_KEPT: usize = 512;
+/// Reading a history takes a pass over the trace, so it waits until that has grown by one part in this many.
+const HISTORY_GROWTH: u64 = 16;
 const RECENT_NS: u64 = 5_000_000_000;
 
 #[derive(Default)]
@@ -27,6 +30,8 @@ pub struct Model {
     scope: Scope,
     /// When this screen reset a region alone.
     region_resets: FxHashMap<RegionId, u64>,
+    /// How much of a replayed run its history was last asked for.
+    history_end_ns: u64,
     /// Of what is shown.
     pub figures: Figures,
     /// Changes whenever `figures` does.
@@ -78,7 +83,23 @@ impl Model {
     pub fn set_scope(&mut self, scope: Scope) {
         self.scope = scope;
         self.figures = Figures::default();
+        self.history_end_ns = 0;
         self.sum_up();
+    }
+
+    /// For a replay: the scope to ask for the history of, at first and as the trace grows.
+    pub fn take_need_for_history(&mut self) -> Option<Scope> {
+        let end_ns = self.live.span.end_ns;
+        (end_ns - end_ns / HISTORY_GROWTH > self.history_end_ns).then(|| {
+            self.history_end_ns = end_ns;
+            self.scope
+        })
+    }
+
+    pub fn set_history(&mut self, history: &History) {
+        if history.scope == self.scope {
+            self.figures.set_whole_history(history);
+        }
     }
 
     /// Notes what the collector has confirmed, ahead of the update that says so.

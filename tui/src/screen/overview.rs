@@ -5,6 +5,7 @@ use ratatui::style::Style;
 
 use super::canvas::{Canvas, Pen, ROOMY_ROWS, take_top};
 use super::figures::{Figures, Rates};
+use super::history::squeeze;
 use super::model::Model;
 use super::theme::{PLAIN, STRONG, Theme};
 use super::wording::or_unmeasured;
@@ -33,13 +34,13 @@ pub fn draw(canvas: &mut Canvas, area: &mut Rect, model: &Model) {
     if has_graphs {
         let most = history(figures).flatten().map(|it| it.calls_per_second).fold(1.0, f64::max);
         let levels = history(figures).map(|it| it.map(|it| it.calls_per_second / most));
-        graph(&mut pen, theme, levels, graph_cells, theme.busy());
+        graph(&mut pen, theme, figures, levels, graph_cells, theme.busy());
     }
     let idle = or_unmeasured(times.idle_rate(), percent);
     figure(&mut pen, theme, "idle", &text::pad_right(&idle, 5), STRONG);
     if has_graphs {
         let levels = history(figures).map(|it| it?.idle);
-        graph(&mut pen, theme, levels, graph_cells, theme.waiting());
+        graph(&mut pen, theme, figures, levels, graph_cells, theme.waiting());
     }
     figure(
         &mut pen,
@@ -73,15 +74,21 @@ fn figure(pen: &mut Pen, theme: Theme, label: &str, value: &str, style: Style) {
     pen.put(label, theme.faint()).gap(1).put(value, style).gap(2);
 }
 
-/// A cell for each second, the latest last.
+/// A cell for each second, the latest last, or else the whole run across the cells.
 pub fn graph(
     pen: &mut Pen,
     theme: Theme,
-    levels: impl ExactSizeIterator<Item = Option<f64>>,
+    figures: &Figures,
+    levels: impl Iterator<Item = Option<f64>>,
     cells: usize,
     style: Style,
 ) {
+    let mut levels = Vec::from_iter(levels);
+    if figures.has_whole_history {
+        levels = squeeze(&levels, cells);
+    }
     let older = levels.len().saturating_sub(cells);
-    let graph: String = levels.skip(older).map(|level| theme.level(level.unwrap_or(0.0))).collect();
+    let graph: String =
+        levels[older..].iter().map(|level| theme.level(level.unwrap_or(0.0))).collect();
     pen.left(&graph, cells, style).gap(2);
 }

@@ -154,6 +154,11 @@ impl App {
         if self.updates.take_turn(now) {
             self.ask(Question::Update(self.model.live_pids()));
         }
+        if self.role == Role::Replay
+            && let Some(scope) = self.model.take_need_for_history()
+        {
+            self.ask(Question::History(scope));
+        }
         if self.output.take_turn(now) && self.role != Role::Replay {
             self.ask(Question::Output { offset: self.views.output.emulator.offset() });
         }
@@ -251,6 +256,10 @@ impl App {
             Answer::Output { offset, bytes } => self.take_output(offset, &bytes),
             Answer::Timeline(query, window) => {
                 self.views.timeline.answer(query, window);
+                self.is_dirty = true;
+            }
+            Answer::History(history) => {
+                self.model.set_history(&history);
                 self.is_dirty = true;
             }
             Answer::Controlled(control) => {

@@ -187,7 +187,10 @@ impl Screen {
                     self.answer(Answer::Timeline(query, window));
                 }
                 Effect::Ask(
-                    Question::Update(_) | Question::Output { .. } | Question::Resize(_),
+                    Question::Update(_)
+                    | Question::History(_)
+                    | Question::Output { .. }
+                    | Question::Resize(_),
                 ) => {}
                 effect => self.effects.push(effect),
             }

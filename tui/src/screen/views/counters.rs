@@ -62,7 +62,14 @@ fn draw_line(
     let history = || figures.counter_history.iter().map(|second| second.get(&id).copied());
     let most = history().flatten().fold(f64::MIN_POSITIVE, f64::max);
     let cells = pen.gap(2).room();
-    overview::graph(&mut pen, theme, history().map(|it| Some(it? / most)), cells, theme.busy());
+    overview::graph(
+        &mut pen,
+        theme,
+        figures,
+        history().map(|it| Some(it? / most)),
+        cells,
+        theme.busy(),
+    );
     used
 }
 
