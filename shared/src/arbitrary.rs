@@ -14,6 +14,7 @@ use crate::profile::{
     Ending, LastSeen, Module, Notice, Path, PathStats, Process, Profile, Region, RegionStats, Run,
     Schedule, Span, Thread, ThreadCounters, ThreadTimes, TimeBasis, Timing, WaitReason,
 };
+use crate::profile::{Traffic, Volume};
 
 /// The same cases in every run, unless `PROPTEST_RNG_SEED` asks for others.
 pub fn seeded(cases: u32) -> ProptestConfig {
@@ -204,11 +205,18 @@ prop_compose! {
             reads: n[7], read_bytes: n[8], read_ns: n[9], writes: n[10], written_bytes: n[11],
             write_ns: n[12], syncs: n[13], sync_ns: n[14],
         };
+        let volume = Volume { count: n[0], sent_bytes: n[1], received_bytes: n[2] };
+        let mut traffic = Traffic { unplaced: volume, ..Traffic::default() };
+        traffic.messages.add_between(n[3] as u32 % 3, n[4] as u32 % 3, volume);
+        traffic.transfers.add_between(n[5] as u32, n[6] as u32, volume);
+        traffic.sizes.insert(n[7] as u8, volume);
+        traffic.collectives.insert(name.clone(), volume);
         Usage {
             waits: [(wait, Waits { count: n[0], total_ns: n[1] })].into(),
             heap: HeapUse { allocations: n[2], frees: n[3], bytes: n[4] },
             allocated: [(waiter, Allocated { blocks: n[5], bytes: n[6] })].into(),
             files: [(name, file)].into(),
+            traffic,
         }
     }
 }

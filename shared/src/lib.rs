@@ -7,6 +7,7 @@ pub mod client;
 pub mod events;
 pub mod ids;
 pub mod job;
+pub mod mpi;
 pub mod perf_events;
 pub mod points;
 pub mod profile;

@@ -69,10 +69,29 @@ pub fn fault(program: &str, fault: Fault) -> Notice {
         Fault::NamesFull => format!(
             "Some named regions, kernels or counters of {program} are left out: it has too many names."
         ),
+        Fault::MpiJoinedLate => format!(
+            "vtop joined {program} after MPI_Init: its messages are not on the timeline, and \
+             persistent requests from before are not counted."
+        ),
+        Fault::MpiChannelsFull => format!(
+            "Some MPI messages of {program} are counted but not on the timeline: it uses too many tags."
+        ),
+        Fault::MpiRequestsFull => {
+            format!(
+                "Some MPI messages of {program} are left out: it has too many requests at once."
+            )
+        }
         Fault::ClockForbidden => {
             format!("Calls in {program} are counted but not timed: it has turned off the clock.")
         }
     })
+}
+
+pub fn unknown_mpi(file: &str) -> Notice {
+    Notice(format!(
+        "{file} is an MPI that vtop does not know: its calls are counted, but ranks and messages \
+         are not followed. vtop knows Open MPI, MPICH's ABI and the standard ABI."
+    ))
 }
 
 pub fn no_perf(cause: &io::Error) -> Notice {

@@ -13,6 +13,7 @@ use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::mm::ProtFlags;
 use vtop_abi::message::{PlanReply, kind};
+use vtop_abi::mpi::Layer;
 use vtop_abi::plan::{Plan, Range};
 use vtop_abi::segment::{Control, FIRST_FUNCTION_SLOT, Fault, MAX_MODULES, ModuleEntry, Refusal};
 
@@ -39,6 +40,7 @@ struct Module {
     /// The mapping at `public.code`: the stubs, and at its end the covered ranges.
     mapped_bytes: AtomicUsize,
     covered: AtomicUsize,
+    mpi_layer: AtomicU32,
     plan: KeptPlan,
 }
 
@@ -85,6 +87,14 @@ pub fn find_covering(address: u64) -> Option<(u32, u32)> {
         let range = covered.get(covered.partition_point(|range| range.end < in_file))?;
         (range.start < in_file).then_some((index as u32, in_file as u32))
     })
+}
+
+pub fn mpi_layer(address: u64) -> Layer {
+    let layer = |module: &Module| {
+        let span = module.start.load(Relaxed)..module.end.load(Relaxed);
+        span.contains(&address).then(|| Layer::of(module.mpi_layer.load(Relaxed)))
+    };
+    used().find_map(|(_, module)| module.read(|| layer(module))).unwrap_or_default()
 }
 
 /// Where in its module's own code a thread stands that was interrupted at `address`, if that is in
@@ -212,6 +222,7 @@ fn add(map: &LinkMap, planned: Option<(PlanReply, Mapping)>, places: Places<'_>)
     };
     let refusal = refusal.map_or(0, |refusal| refusal as u32);
     module.public.refusal.store(refusal, Relaxed);
+    module.mpi_layer.store(plan.mpi_layer as u32, Relaxed);
     module.start.store(map.bias.wrapping_add(plan.span.start), Relaxed);
     module.end.store(map.bias.wrapping_add(plan.span.end), Relaxed);
     module.covered.store(mapping.as_ref().map_or(0, |_| plan.covered.len()), Relaxed);
@@ -224,6 +235,7 @@ fn add(map: &LinkMap, planned: Option<(PlanReply, Mapping)>, places: Places<'_>)
         module.plan.keep(encoded);
     }
     module.public.generation.fetch_add(1, Release);
+    crate::wrappers::mpi::forget_layers();
     Some(index)
 }
 
@@ -253,6 +265,7 @@ fn find_entry(map: &LinkMap, reply: PlanReply) -> Option<(usize, &'static Module
 }
 
 fn forget(module: &Module) {
+    crate::wrappers::mpi::forget_layers();
     crate::wrappers::openmp::forget_names();
     module.key.store(0, Relaxed);
     module.resting_key.store(0, Relaxed);

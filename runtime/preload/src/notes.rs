@@ -10,10 +10,14 @@ use crate::{arch, clock, probe};
 /// Returns the note's ticks, or `None` if tracing is off or the note is lost. A loss is counted.
 #[inline]
 pub fn write(topic: Topic, value: u64, words: &[u64]) -> Option<u64> {
+    let is_paused = probe::area()?.0.mode.0.load(Relaxed) & mode::PAUSED != 0;
+    if is_paused { None } else { define(topic, value, words) }
+}
+
+/// For what later notes refer to, and so is written also while tracing is off.
+#[inline]
+pub fn define(topic: Topic, value: u64, words: &[u64]) -> Option<u64> {
     let (control, area) = probe::area()?;
-    if control.mode.0.load(Relaxed) & mode::PAUSED != 0 {
-        return None;
-    }
     let words = words.get(..MAX_WORDS).unwrap_or(words);
     if !probe::has_room(control, area, words.len() as u64) {
         return None;

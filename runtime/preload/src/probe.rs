@@ -9,11 +9,12 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use rustix::thread::{Timespec, nanosleep};
 use vtop_abi::event::{Event, Kind, WAITS};
-use vtop_abi::plan::COUNT_ONLY;
+use vtop_abi::plan::{COUNT_ONLY, SCREENED};
 use vtop_abi::segment::{Control, SLOTS_PER_PAGE, mode, slot_at, slot_offset, timing};
 use vtop_abi::slot::Slot;
 
 use crate::thread::{self, Area};
+use crate::wrappers::mpi;
 use crate::{arch, clock, pacing, process, sandbox, sites};
 
 /// What [`on_enter`] returns for a call that goes on without a thunk.
@@ -31,6 +32,9 @@ static SILENT_AT: AtomicU32 = AtomicU32::new(u32::MAX);
 
 /// Returns the thunk to call the function from, or [`NO_THUNK`].
 pub extern "C" fn on_enter(slot_offset: u32, return_slot: &AtomicU64) -> u64 {
+    if slot_offset & SCREENED != 0 && !mpi::screen(slot_offset, return_slot) {
+        return NO_THUNK;
+    }
     let index = slot_at(slot_offset);
     let Some((control, area)) = own_area().or_else(|| count_in_new_area(index)) else {
         return NO_THUNK;

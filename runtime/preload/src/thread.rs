@@ -35,6 +35,7 @@ pub struct ThreadLocal {
     pub cloned_function: Cell<usize>,
     /// Memory for `exec`, kept because a child of `vfork` cannot give it back.
     pub scratch: Cell<Option<Mapping>>,
+    pub mpi_call: crate::wrappers::mpi::CountedCall,
     pub openmp: crate::wrappers::openmp::ompt::Noted,
 }
 
@@ -141,6 +142,14 @@ pub fn claim() -> Option<Area> {
         _ => arch::with_vector_registers_saved(claim_or_give_up),
     }
     Area::current()
+}
+
+/// Counts a call as a stub does. Returns whether it is to take the timed path.
+#[inline]
+pub fn count_call(slot: u32) -> bool {
+    let base = arch::thread_local().counting_in.load(Relaxed);
+    // SAFETY: whatever stubs count in has the slot of every stub.
+    arch::count_down(unsafe { &*base.add(slot_offset(slot)).cast() })
 }
 
 /// For a call whose stub counted in something other than the thread's own area.

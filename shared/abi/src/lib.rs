@@ -9,6 +9,7 @@ pub mod environment;
 pub mod event;
 pub mod hook;
 pub mod message;
+pub mod mpi;
 pub mod names;
 pub mod note;
 pub mod openmp;

@@ -38,6 +38,18 @@ topics! {
     RegionBegin,
     /// The value is the region's name.
     RegionEnd,
+    /// The value is its name, or zero. The words are its id, its size, how many members came in
+    /// earlier notes, and packed [`crate::mpi::Stride`]s.
+    Communicator,
+    /// For these two, the value is the peer's world rank. The words are the communicator's id, the
+    /// tag, the bytes and the sequence number.
+    Sent,
+    Received,
+    /// The value is the function's place in [`crate::mpi::FUNCTIONS`]. The words are the
+    /// communicator's id, the root, the bytes sent and received, and the sequence number.
+    Collective,
+    /// The value is the target. The words are the communicator's id, the access and the bytes.
+    Transfer,
     /// One that is to be marked. The value is its site, and the word its bytes.
     Allocation,
 }

@@ -33,11 +33,14 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::hook::Hook;
+use crate::mpi::Layer;
 use crate::wrapper::Wrapper;
 
 /// Set in the slot offset that a stub hands to the timed path, for a function that reads its own
 /// return address and so must never see a thunk there.
 pub const COUNT_ONLY: u32 = 1;
+/// Set there by a stub that has no counter, and leaves the counting to [`crate::mpi`].
+pub const SCREENED: u32 = 2;
 
 /// The absolute addresses at the start of the code.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -62,6 +65,8 @@ pub struct Header {
     pub hooks: u32,
     pub islands: u32,
     pub origins: u32,
+    /// A [`Layer`].
+    pub mpi_layer: u64,
 }
 
 /// Module addresses from `start` up to, but without, `end`.
@@ -173,6 +178,7 @@ pub struct Plan<'a> {
     pub text: &'a [Range],
     pub hooks: &'a [HookEntry],
     pub origins: Origins<'a>,
+    pub mpi_layer: Layer,
 }
 
 impl<'a> Plan<'a> {
@@ -186,6 +192,7 @@ impl<'a> Plan<'a> {
         let header: &Header = take(&mut bytes, 1)?.first()?;
         Some(Self {
             span: header.span,
+            mpi_layer: Layer::of(header.mpi_layer as u32),
             code: take(&mut bytes, header.code_bytes)?,
             fixups: take(&mut bytes, header.fixups)?,
             edits: take(&mut bytes, header.edits)?,
@@ -204,6 +211,7 @@ impl<'a> Plan<'a> {
         let code_bytes = self.code.len().next_multiple_of(8);
         write(bytemuck::bytes_of(&Header {
             span: self.span,
+            mpi_layer: self.mpi_layer as u64,
             code_bytes: code_bytes as u32,
             fixups: self.fixups.len() as u32,
             edits: self.edits.len() as u32,

@@ -14,6 +14,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::MAP_ALIGN;
 use crate::event::{Cell, SITE_BITS};
+use crate::mpi::Membership;
 use crate::names::{MAX_NAMES, NameTable};
 use crate::slot::SLOT_BYTES;
 use crate::usage::{FileTable, MAX_TALLIES, ProcessHeap, Tally, TallyIndex, ThreadHeap};
@@ -83,10 +84,13 @@ pub enum Fault {
     HeapSamplesFull,
     NamesFull,
     OpenMpToolTaken,
+    MpiJoinedLate,
+    MpiChannelsFull,
+    MpiRequestsFull,
 }
 
 impl Fault {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 12] = [
         Self::ThreadUncounted,
         Self::ChildUntraced,
         Self::ModuleUnplanned,
@@ -96,6 +100,9 @@ impl Fault {
         Self::HeapSamplesFull,
         Self::NamesFull,
         Self::OpenMpToolTaken,
+        Self::MpiJoinedLate,
+        Self::MpiChannelsFull,
+        Self::MpiRequestsFull,
     ];
 
     pub const fn bit(self) -> u32 {
@@ -149,6 +156,7 @@ pub struct Control {
     pub runtime_end: AtomicU64,
     pub thunks: AtomicU64,
     pub heap: OwnLine<ProcessHeap>,
+    pub mpi: Membership,
     pub areas: [AtomicU8; MAX_THREADS],
     pub modules: [ModuleEntry; MAX_MODULES],
     pub sites: [Site; MAX_SITES],

@@ -29,10 +29,16 @@ pub enum Topic {
     Read,
     Write,
     Sync,
+    /// The subjects of MPI's are one more than a receiver's world rank, a class of sizes, a place in
+    /// [`crate::mpi::FUNCTIONS`] and a target's world rank; a count, bytes sent and bytes received.
+    Message,
+    MessageSize,
+    Collective,
+    Transfer,
 }
 
 impl Topic {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 13] = [
         Self::Mutex,
         Self::RwLock,
         Self::Condition,
@@ -42,6 +48,10 @@ impl Topic {
         Self::Read,
         Self::Write,
         Self::Sync,
+        Self::Message,
+        Self::MessageSize,
+        Self::Collective,
+        Self::Transfer,
     ];
 
     pub fn is_lock(self) -> bool {

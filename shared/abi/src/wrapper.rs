@@ -89,6 +89,8 @@ pub enum Wrapper {
     OmptNoteTaskAlloc,
     OmptNoteGompTask,
     OmptNoteTest,
+    /// Its peer is a [`crate::mpi::FunctionRecord`].
+    Mpi,
     /// `(_, descriptor)`
     DuplicateOnto,
     CloseMany,

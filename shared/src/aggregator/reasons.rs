@@ -9,6 +9,7 @@ use vtop_abi::openmp::Kind;
 use super::ThreadAggregator;
 use super::catalog::{Catalog, RegionIndex};
 use super::steps::StepIndex;
+use crate::mpi;
 use crate::profile::{Region, WaitReason};
 
 #[derive(Default)]
@@ -42,6 +43,7 @@ pub(super) fn spins_for(region: &Region) -> Option<WaitReason> {
     let name = region.name.as_str();
     match region.group.as_str() {
         "CUDA" => name.contains("Synchronize").then_some(WaitReason::Gpu),
+        mpi::GROUP => mpi::waits(name).then_some(WaitReason::Mpi),
         group => Kind::of_region(name, group)?.is_wait().then_some(WaitReason::OpenMp),
     }
 }

@@ -9,11 +9,13 @@ mod communicators;
 mod counters;
 mod durations;
 mod hosts;
+mod ranks;
 mod rows;
 mod run;
 mod schedule;
 mod source;
 mod stats;
+mod traffic;
 pub mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,11 +29,13 @@ pub use self::counters::{
 };
 pub use self::durations::{Durations, SIGNIFICANT_DIGITS};
 pub use self::hosts::Host;
+pub use self::ranks::{Imbalance, Load, Rank};
 pub use self::rows::{Overview, Row, Scope};
 pub use self::run::{Ending, Notice, Process, Run, TimeBasis, Timing};
 pub use self::schedule::{Schedule, WaitReason, Waits};
 pub use self::source::Source;
 pub use self::stats::{CallerStats, LastSeen, PathStats, RegionStats, Thread, ThreadTimes};
+pub use self::traffic::{MAX_RANKS, Matrix, Traffic, Volume, size_range};
 use crate::ids::{HostId, ImageKey, PathId, RegionId, ThreadKey};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

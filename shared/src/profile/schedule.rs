@@ -19,6 +19,7 @@ pub enum WaitReason {
     Io,
     Poll,
     Gpu,
+    Mpi,
     /// At a barrier, for a lock or a task, or for the next parallel region.
     OpenMp,
     /// Also a wait whose reason was not seen.
@@ -27,7 +28,7 @@ pub enum WaitReason {
 }
 
 impl WaitReason {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Lock,
         Self::Condition,
         Self::Join,
@@ -35,12 +36,13 @@ impl WaitReason {
         Self::Io,
         Self::Poll,
         Self::Gpu,
+        Self::Mpi,
         Self::OpenMp,
         Self::Other,
     ];
 
     pub fn name(self) -> &'static str {
-        ["lock", "condition", "join", "sleep", "io", "poll", "gpu", "openmp", "other"]
+        ["lock", "condition", "join", "sleep", "io", "poll", "gpu", "mpi", "openmp", "other"]
             [self as usize]
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Profile, Scope};
+use super::{Profile, Scope, Traffic};
 use crate::ids::{ImageKey, RegionId};
 
 /// Stand for all that there was no room for.
@@ -123,9 +123,10 @@ pub struct Usage {
     /// By the region that called the allocator.
     pub allocated: BTreeMap<Option<RegionId>, Allocated>,
     pub files: BTreeMap<String, FileUse>,
+    pub traffic: Traffic,
 }
 
-fn add_all<K: Clone + Ord, V: Sum>(to: &mut BTreeMap<K, V>, from: &BTreeMap<K, V>) {
+pub(super) fn add_all<K: Clone + Ord, V: Sum>(to: &mut BTreeMap<K, V>, from: &BTreeMap<K, V>) {
     for (key, value) in from {
         to.entry(key.clone()).or_default().add(value);
     }
@@ -135,6 +136,7 @@ impl Sum for Usage {
     fn add(&mut self, other: &Self) {
         add_all(&mut self.waits, &other.waits);
         self.heap.add(&other.heap);
+        self.traffic.add(&other.traffic);
         add_all(&mut self.allocated, &other.allocated);
         add_all(&mut self.files, &other.files);
     }

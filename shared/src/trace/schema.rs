@@ -9,9 +9,9 @@ use crate::profile::usage::{
 };
 use crate::profile::{
     CallerStats, Communicator, CommunicatorId, Count, Counter, CounterId, Counters, Durations,
-    Ending, Host, LastSeen, Level, Module, Notice, Path, PathStats, Process, Profile, Region,
-    RegionStats, Run, Schedule, Source, Span, Thread, ThreadCounters, ThreadTimes, TimeBasis,
-    Timing, WaitReason,
+    Ending, Host, LastSeen, Level, Matrix, Module, Notice, Path, PathStats, Process, Profile,
+    Region, RegionStats, Run, Schedule, Source, Span, Thread, ThreadCounters, ThreadTimes,
+    TimeBasis, Timing, Traffic, Volume, WaitReason,
 };
 
 macro_rules! sections {
@@ -71,7 +71,10 @@ record!(ThreadCounters: totals, regions);
 record!(Count: value, estimated, provisional);
 record!(Schedule: parent_tid, created_in, cpu, waits);
 
-record!(Usage: waits, heap, allocated, files);
+record!(Usage: waits, heap, allocated, files, traffic);
+record!(Traffic: messages, sizes, transfers, collectives, unplaced);
+record!(Matrix: steps);
+record!(Volume: count, sent_bytes, received_bytes);
 record!(Lock: kind, name, variable);
 record!(Parties: waiter, holder);
 record!(Waits: count, total_ns);
@@ -104,7 +107,7 @@ numbered!(TimeBasis: 0 Samples, 1 ScaledCalls);
 numbered!(LockKind: 0 Mutex, 1 RwLock, 2 Condition, 3 Barrier, 4 Semaphore);
 numbered!(Timing: 0 Adaptive, 1 Full, 2 Muted);
 numbered!(ThreadState: 1 Running, 2 Runnable, 3 Blocked, 4 Paused, 5 Stalled, 6 Lost);
-numbered!(WaitReason: 0 Other, 1 Lock, 2 Condition, 3 Join, 4 Sleep, 5 Io, 6 Poll, 7 Gpu, 9 OpenMp);
+numbered!(WaitReason: 0 Other, 1 Lock, 2 Condition, 3 Join, 4 Sleep, 5 Io, 6 Poll, 7 Gpu, 8 Mpi, 9 OpenMp);
 
 impl Stored for Ending {
     fn put(&self, out: &mut Vec<u8>) {

@@ -9,13 +9,11 @@ use serde_json::Number;
 use vtop_shared::profile::{Counts, Ending, Profile, Ratio, Row, Scope, WaitReason};
 
 use super::counters::{self, Line};
+use super::mpi;
 use super::usage;
 use super::views::{callers_by_callee, has_scaled_callers, has_times};
 
 const VERSION: u32 = 1;
-
-/// No source measures these yet, so they print as `[]`.
-type NoItems = [(); 0];
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -35,7 +33,8 @@ struct Report<'a> {
     no_hardware_counters: Option<&'a str>,
     #[serde(flatten)]
     usage: Option<usage::Json<'a>>,
-    messages: NoItems,
+    #[serde(flatten)]
+    job: mpi::Json<'a>,
 }
 
 #[derive(Serialize)]
@@ -168,7 +167,7 @@ pub fn write_rows<'a>(
         counters: counters::lines(profile, Scope::All).iter().map(counter).collect(),
         no_hardware_counters: profile.counters.no_hardware.as_deref(),
         usage: usage::is_measured(profile).then(|| usage::json(profile)),
-        messages: [],
+        job: mpi::json(profile),
     };
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)

@@ -2,6 +2,7 @@
 
 pub mod counters;
 mod json;
+pub mod mpi;
 pub mod sheet;
 pub mod source;
 mod summary;

@@ -11,6 +11,7 @@ use vtop_shared::profile::{
 };
 
 use super::counters;
+use super::mpi;
 use super::sheet::Value::{Count, Flag, Id, Name, Share, Text, Time};
 use super::sheet::{Field, Sheet, field};
 use super::usage;
@@ -37,6 +38,11 @@ pub enum By {
     Lock,
     Heap,
     File,
+    Message,
+    MessageSize,
+    Collective,
+    Transfer,
+    Imbalance,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -91,6 +97,11 @@ pub fn sheet(profile: &Profile, rows: &[Row], by: By, sort: Option<Sort>) -> any
         By::Lock => usage::locks(profile),
         By::Heap => usage::heap(profile),
         By::File => usage::files(profile),
+        By::Message => mpi::messages(profile)?,
+        By::MessageSize => mpi::sizes(profile)?,
+        By::Collective => mpi::collectives(profile)?,
+        By::Transfer => mpi::transfers(profile)?,
+        By::Imbalance => mpi::imbalances(profile)?,
     };
     if let Some(sort) = sort {
         let (sort_name, by_name) = (name_of(sort), name_of(by));

@@ -121,6 +121,7 @@ impl Theme {
             WaitReason::Io => ("I", Color::Cyan),
             WaitReason::Poll => ("P", Color::LightCyan),
             WaitReason::Gpu => ("G", Color::LightGreen),
+            WaitReason::Mpi => ("M", Color::Gray),
             WaitReason::OpenMp => ("O", Color::LightYellow),
             WaitReason::Other => return self.waiting_bar(fraction),
         };

@@ -14,6 +14,7 @@ use super::treatment::{self, Reason, Treatment};
 use super::{ModuleError, inferred, managed, names, regions};
 use crate::plan::apis::Apis;
 use crate::plan::memory::Memory;
+use crate::plan::mpi::Mpi;
 use crate::plan::survey::Survey;
 use crate::plan::{self, Patches, select};
 
@@ -40,6 +41,7 @@ pub struct Region {
 pub struct Analysis {
     pub treatment: Treatment,
     pub stripped: bool,
+    pub has_unknown_mpi: bool,
     /// In words, to keep it aligned.
     pub plan: Vec<u64>,
     /// In address order.
@@ -68,6 +70,8 @@ impl Analysis {
         let treatment = treatment::decide(elf, &symbols, functions.len(), file_name, included);
         let is_patched = treatment == Treatment::Patched && !functions.is_empty();
         let apis = Apis::of(&symbols);
+        let own_name = elf.soname().map_or(file_name.into(), String::from_utf8_lossy);
+        let mpi = Mpi::of(&symbols, &own_name, treatment == Treatment::Runtime);
         let has_api = treatment == Treatment::Runtime && !apis.is_empty();
         let (leaders, patches) = if is_patched || has_api || treatment::is_glibc(elf, file_name) {
             let memory = Memory::read(elf)?;
@@ -78,9 +82,9 @@ impl Analysis {
             let leaders = regions::leaders(&functions);
             select::mark_continuations(&functions, &leaders, &mut survey);
             let patches = if is_patched {
-                plan::count(&memory, &functions, &symbols, &survey, elf.entry(), wraps)
+                plan::count(&memory, &functions, &symbols, &survey, elf.entry(), wraps, mpi)
             } else if has_api {
-                plan::count_api(&memory, &functions, &symbols, &survey)
+                plan::count_api(&memory, &functions, &symbols, &survey, mpi)
             } else {
                 plan::hook(&memory, &functions, &symbols, &mut survey, wraps)
             };
@@ -112,7 +116,8 @@ impl Analysis {
         Ok(Self {
             treatment,
             stripped: symbols.stripped,
-            plan: plan::encode(elf, &patches, &covered),
+            plan: plan::encode(elf, &patches, &covered, mpi),
+            has_unknown_mpi: mpi.is_unknown(),
             pieces,
             regions,
             names,
@@ -123,7 +128,7 @@ impl Analysis {
 
     /// The encoding of all that is no table.
     pub fn head(&self) -> Vec<u8> {
-        postcard::to_stdvec(&(self.treatment, self.stripped, &self.helpers))
+        postcard::to_stdvec(&(self.treatment, self.stripped, self.has_unknown_mpi, &self.helpers))
             .expect("plain values can be encoded")
     }
 
@@ -140,10 +145,12 @@ impl Analysis {
     }
 
     pub fn from_tables(tables: &mut Tables) -> Option<Self> {
-        let (treatment, stripped, helpers) = postcard::from_bytes(&tables.table()?).ok()?;
+        let (treatment, stripped, has_unknown_mpi, helpers) =
+            postcard::from_bytes(&tables.table()?).ok()?;
         Some(Self {
             treatment,
             stripped,
+            has_unknown_mpi,
             plan: tables.table()?,
             pieces: tables.table()?,
             regions: tables.table()?,

@@ -26,15 +26,17 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use vtop_abi::hook::Hook;
+use vtop_abi::mpi::Layer;
 use vtop_abi::plan::{Plan, Range};
 use vtop_shared::ids::RegionId;
+use vtop_shared::mpi::GROUP as MPI;
 use vtop_shared::profile;
 
 use self::analysis::Analysis;
 pub use self::frames::{UnwindData, UnwindSections};
 pub use self::registry::Modules;
 pub use self::treatment::{Reason, Treatment, is_go};
-use crate::plan::apis;
+use crate::plan::{apis, mpi};
 
 /// A region of one module, from 0 up to [`Module::regions`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -142,7 +144,25 @@ impl Module {
         self.analysis.regions.len() as u32
     }
 
+    pub fn mpi_layer(&self) -> Layer {
+        self.parsed_plan().mpi_layer
+    }
+
+    pub fn has_unknown_mpi(&self) -> bool {
+        self.analysis.has_unknown_mpi
+    }
+
+    /// A counted function of MPI is one region with its Fortran bindings, under its C name.
+    fn mpi_name(&self, index: RegionIndex) -> Option<String> {
+        let region = &self.analysis.regions[index.0 as usize];
+        (region.counted != 0 && self.api(index) == Some(MPI)).then_some(())?;
+        mpi::c_name(&self.analysis.names[region.name_at as usize..][..region.name_bytes.into()])
+    }
+
     pub fn region_id(&self, index: RegionIndex) -> RegionId {
+        if let Some(name) = self.mpi_name(index) {
+            return RegionId::of_name(&name, MPI);
+        }
         RegionId::of_function(&self.identity, self.analysis.regions[index.0 as usize].address)
     }
 
@@ -156,7 +176,7 @@ impl Module {
         let group = if self.is_runtime(index) { "Runtime" } else { "Application" };
         let group = self.api(index).unwrap_or(group);
         profile::Region {
-            name,
+            name: self.mpi_name(index).unwrap_or(name),
             module: self.file_name.clone(),
             group: group.into(),
             offset: region.address,

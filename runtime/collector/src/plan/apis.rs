@@ -2,8 +2,9 @@
 
 use vtop_abi::openmp::GROUP as OPENMP;
 use vtop_abi::wrapper::Wrapper;
+use vtop_shared::mpi::GROUP as MPI;
 
-use super::{Action, Request, openmp};
+use super::{Action, Request, mpi, openmp};
 use crate::module::functions::Function;
 use crate::module::symbols::Symbols;
 
@@ -29,6 +30,9 @@ pub enum Role {
 const APIS: &[Api] = &[
     Api { group: "CUDA", mark: "cudaGetLastError", role: cuda_runtime },
     Api { group: "CUDA", mark: "cuDriverGetVersion", role: cuda_driver },
+    Api { group: MPI, mark: mpi::C_MARK, role: mpi::role },
+    Api { group: MPI, mark: mpi::FORTRAN_MARK, role: mpi::role },
+    Api { group: MPI, mark: mpi::FORTRAN_2008_MARK, role: mpi::role },
     Api { group: OPENMP, mark: openmp::GCC_MARK, role: openmp::gcc },
     Api { group: OPENMP, mark: openmp::STATIC_GCC_MARK, role: openmp::gcc },
     Api { group: OPENMP, mark: openmp::LLVM_MARK, role: openmp::llvm },

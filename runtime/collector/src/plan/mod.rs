@@ -3,6 +3,7 @@
 
 pub mod apis;
 pub mod memory;
+pub mod mpi;
 mod openmp;
 pub mod select;
 pub mod survey;
@@ -14,6 +15,7 @@ use vtop_abi::wrapper::Wrapper;
 
 use self::apis::Apis;
 use self::memory::Memory;
+use self::mpi::Mpi;
 use self::survey::Survey;
 use crate::arch;
 use crate::module::elf::{Elf, encloses};
@@ -37,6 +39,11 @@ pub enum Action {
     },
     /// Wraps without counting.
     Divert(Wrapper),
+    /// Counts only the calls from outside MPI. A C function of a known ABI has a `part`.
+    Screen {
+        count_only: bool,
+        part: Option<mpi::Part>,
+    },
     Hook(Hook),
 }
 
@@ -77,9 +84,11 @@ pub fn count(
     survey: &Survey,
     entry_point: u64,
     wraps: bool,
+    mpi: Mpi,
 ) -> Patches {
     let mut requests = select::counters(functions, symbols, survey, entry_point);
     Apis::of(symbols).apply(&mut requests, functions, false);
+    mpi.screen(&mut requests, functions, survey);
     if wraps {
         wrapped::wrap_allocator(&mut requests, memory, functions, symbols, survey);
     }
@@ -98,9 +107,11 @@ pub fn count_api(
     functions: &[Function],
     symbols: &Symbols,
     survey: &Survey,
+    mpi: Mpi,
 ) -> Patches {
     let mut requests = select::counters(functions, symbols, survey, 0);
     Apis::of(symbols).apply(&mut requests, functions, true);
+    mpi.screen(&mut requests, functions, survey);
     arch::patch(memory, functions, survey, &requests, false).unwrap_or_default()
 }
 
@@ -147,12 +158,13 @@ pub fn covered(
     ranges
 }
 
-pub fn encode(elf: &Elf, patches: &Patches, covered: &[Range]) -> Vec<u64> {
+pub fn encode(elf: &Elf, patches: &Patches, covered: &[Range], mpi: Mpi) -> Vec<u64> {
     let convert = |range: std::ops::Range<u64>| Range { start: range.start, end: range.end };
     let Patches { code, fixups, edits, hooks, islands, origins, .. } = patches;
     let text = &elf.text_segments().map(convert).collect::<Vec<_>>();
     let (span, origins) = (convert(elf.span.clone()), Origins { islands, stubs: origins });
-    let plan = Plan { span, code, fixups, edits, covered, text, hooks, origins };
+    let plan =
+        Plan { span, code, fixups, edits, covered, text, hooks, origins, mpi_layer: mpi.layer };
     let mut bytes = Vec::new();
     plan.encode(|piece| bytes.extend_from_slice(piece));
     bytemuck::pod_collect_to_vec(&bytes)

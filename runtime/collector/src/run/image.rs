@@ -12,6 +12,7 @@ use vtop_shared::profile::{Ending, Process, TimeBasis, Timing, WaitReason};
 
 use super::account::Sum;
 use super::ledger::Ledger;
+use super::mpi;
 use super::space::{Loaded, Space};
 use super::tasks::{self, Task};
 use super::thread::Thread;
@@ -287,6 +288,7 @@ impl Image {
 
     pub fn summarize(&mut self, ledger: &mut Ledger) {
         self.report_faults(ledger);
+        self.note_rank(ledger);
         for thread in self.threads.values_mut() {
             thread.summarize(self.space.as_mut(), ledger, ledger.now_ns);
         }
@@ -298,6 +300,15 @@ impl Image {
         let heap = self.space.as_ref().and_then(|space| usage::heap(space, areas));
         if heap != self.process.heap {
             self.process.heap = heap;
+            ledger.next.processes.insert(self.key, self.process.clone());
+        }
+    }
+
+    fn note_rank(&mut self, ledger: &mut Ledger) {
+        let Some(membership) = self.control().map(|control| &control.mpi) else { return };
+        ledger.next.notices.extend(mpi::abort(membership));
+        let rank = mpi::rank(membership);
+        if std::mem::replace(&mut self.process.rank, rank) != rank {
             ledger.next.processes.insert(self.key, self.process.clone());
         }
     }
@@ -349,6 +360,7 @@ impl Image {
     /// Its areas are left as they are, since its threads may live on after a detach.
     pub fn end(mut self, ledger: &mut Ledger, at_ns: u64, ending: Ending) -> Process {
         self.report_faults(ledger);
+        self.note_rank(ledger);
         for (_, thread) in self.threads.drain() {
             thread.end(self.space.as_mut(), ledger, Some(at_ns));
         }

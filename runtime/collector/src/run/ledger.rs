@@ -7,6 +7,7 @@ use vtop_shared::aggregator::{Aggregator, OpenCalls, ThreadAggregator};
 use vtop_shared::profile::{Notice, Profile, Run};
 
 use super::meter::Meter;
+use super::mpi::Communicators;
 use super::space::Loaded;
 use super::stacks::Walker;
 use crate::clock::Clock;
@@ -26,6 +27,7 @@ pub struct Ledger {
     pub aggregator: Aggregator,
     pub walker: Walker,
     pub meter: Meter,
+    pub communicators: Communicators,
     pub files: Arc<Files>,
     pub writer: Writer,
     /// The next summary.
@@ -48,6 +50,7 @@ impl Ledger {
             aggregator,
             walker,
             meter,
+            communicators: Communicators::default(),
             files,
             writer,
             next,
@@ -72,6 +75,9 @@ impl Ledger {
         let module = &loaded.file.module;
         if self.described_files.insert(loaded.file.id) {
             self.next.modules.insert(module.describe());
+            if module.has_unknown_mpi() {
+                self.tell(notices::unknown_mpi(module.file_name()));
+            }
             if let Treatment::Sampled(reason) = module.treatment() {
                 self.tell(notices::only_sampled(module.file_name(), reason));
             }

@@ -8,6 +8,7 @@ mod family;
 mod image;
 mod ledger;
 mod meter;
+mod mpi;
 mod notes;
 mod openmp;
 mod questions;

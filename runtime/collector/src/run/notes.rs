@@ -46,6 +46,10 @@ pub fn apply(
             thread.add_point(at_ns, usage::marker(space, value, received.words().next()?));
         }
         Topic::OwnThread => thread.is_vtops = true,
+        Topic::Communicator => ledger.communicators.read(received, space, &mut ledger.next)?,
+        Topic::Sent | Topic::Received | Topic::Collective | Topic::Transfer => {
+            thread.add_point(at_ns, super::mpi::point(received)?);
+        }
         Topic::RegionBegin => {
             let Nesting { name, untimed_outer } = Nesting::unpack(value as u32);
             let region = space.named_region(&mut shared.catalog, name)?;

@@ -6,6 +6,7 @@ use framehop::FrameAddress;
 use vtop_abi::event::StackPosition;
 use vtop_shared::aggregator::{Catalog, Coverage, SampleFrame, Stack};
 
+use super::mpi;
 use super::openmp::WaitFinder;
 use super::space::{Place, Space};
 use crate::arch::{UnwindCache, Unwinder};
@@ -37,6 +38,7 @@ impl Walker {
         let mut frames: Vec<SampleFrame> = Vec::new();
         let (mut is_whole, mut helped) = (false, None);
         let mut wait = WaitFinder::default();
+        let mut is_in_mpi = false;
         while frames.len() < MAX_FRAMES {
             let interrupted = frames.is_empty();
             let found = match space.place(registers.instruction) {
@@ -57,6 +59,8 @@ impl Walker {
                 Place::Runtime => {
                     wait.wrapper();
                     if let Some((frame, region)) = frames.last_mut().zip(helped.take()) {
+                        // What helps no other function answers a question of vtop's.
+                        (frame.region != Some(region)).then_some(())?;
                         frame.region = Some(region);
                     }
                     let address = FrameAddress::InstructionPointer(registers.instruction);
@@ -90,6 +94,7 @@ impl Walker {
             if let Some((file, at)) = found {
                 wait.frame(frames.len(), &file.module, at.address_for_lookup());
             }
+            mpi::hide_inner_call(&mut frames, &mut is_in_mpi, found.map(|it| &*it.0.module));
             frames.push(SampleFrame { region, timed: None });
             let unknown = FrameAddress::InstructionPointer(registers.instruction);
             let (unwinder, address) = found

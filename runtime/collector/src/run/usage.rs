@@ -191,6 +191,9 @@ fn add(key: Key, sums: [u64; SUMS], space: &mut Space, ledger: &mut Ledger, usag
             add_io(FileUse { writes: count, write_ns: ns, written_bytes: bytes, ..none })
         }
         Topic::Sync => add_io(FileUse { syncs: count, sync_ns: ns, ..none }),
+        Topic::Message | Topic::MessageSize | Topic::Collective | Topic::Transfer => {
+            super::mpi::add(key, sums, space, &mut usage.traffic);
+        }
         Topic::Heap => {
             let allocated = Allocated { blocks: count, bytes: amount };
             if allocated != Allocated::default() {

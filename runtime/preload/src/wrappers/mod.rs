@@ -9,6 +9,7 @@ pub mod files;
 pub mod heap;
 mod io;
 mod locks;
+pub mod mpi;
 pub mod openmp;
 mod tally;
 pub mod waiting;
@@ -145,6 +146,7 @@ pub fn entries<const GLIBC: bool>() -> [u64; Wrapper::COUNT] {
         OmptNoteTaskAlloc => note_argument::<5, { ompt::TASK_BODY }>,
         OmptNoteGompTask => note_argument::<0, { ompt::TASK_BODY }>,
         OmptNoteTest => note_argument::<0, { ompt::TESTED_LOCK }>,
+        Mpi => mpi::wrapper,
         DuplicateOnto => io::close::<1>,
         CloseMany => io::close_many
     }

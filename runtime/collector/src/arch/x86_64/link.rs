@@ -2,13 +2,14 @@
 
 use rustc_hash::FxHashMap;
 use vtop_abi::plan::{Edit, Fixup, FixupKind, HookEntry, Island};
+use vtop_abi::wrapper::Wrapper;
 
 use super::entry::{self, Door, Entry, is_displaced};
 use super::stubs::{Assembler, Assembly, JMP, JMP_SHORT, STAND_IN_CALL, distance};
 use crate::module::functions::Function;
 use crate::plan::memory::Memory;
 use crate::plan::survey::{Reach, Reference, Survey};
-use crate::plan::{Action, Patches, Request};
+use crate::plan::{Action, Patches, Request, mpi};
 
 /// Carries out each request, in address order, that there is room for.
 pub fn patch(
@@ -22,6 +23,7 @@ pub fn patch(
     let mut patches = Patches::default();
     let mut assembler = Assembler::new(memory);
     let mut stubs = Vec::new();
+    let mut parts = Vec::new();
     let mut originals = FxHashMap::default();
     for &Request { function, action } in requests {
         let index = function as usize;
@@ -33,6 +35,17 @@ pub fn patch(
                 (start, original)
             }
             Action::Divert(wrapper) => assembler.diversion(entry, wrapper)?,
+            Action::Screen { count_only, part } => {
+                let wrapper = part.and_then(|part| part.wrapped).map(|_| Wrapper::Mpi);
+                let offsets =
+                    assembler.screen(entry, patches.slots.len() as u32, count_only, wrapper)?;
+                patches.slots.push(function);
+                patches
+                    .helpers
+                    .extend(part.and_then(|part| part.query).map(|_| (function, function)));
+                parts.extend(part.map(|part| (part, offsets.1)));
+                offsets
+            }
             Action::Count { count_only } | Action::Wrap { count_only, .. } => {
                 let (end, slot) = (functions[index].range.end, patches.slots.len() as u32);
                 patches.slots.push(function);
@@ -64,6 +77,7 @@ pub fn patch(
             patches.helpers.extend((!is_wrapped).then_some((peer, function)));
         }
     }
+    assembler.add_records(|start| mpi::records(start, &parts));
     let assembly = assembler.finish();
     let mut linker = Linker { memory, assembly, patches, moved_branches: FxHashMap::default() };
     for stub in &stubs {

@@ -10,7 +10,7 @@ use iced_x86::{
     Register,
 };
 use vtop_abi::hook::Hook;
-use vtop_abi::plan::{COUNT_ONLY, Fixup, FixupKind, Imports, Origin};
+use vtop_abi::plan::{COUNT_ONLY, Fixup, FixupKind, Imports, Origin, SCREENED};
 use vtop_abi::segment::AreaHeader;
 use vtop_abi::slot::SLOT_BYTES;
 use vtop_abi::wrapper::{
@@ -153,6 +153,41 @@ impl<'a> Assembler<'a> {
         let original = self.here();
         self.body(entry, body_end)?;
         Some((stub, original))
+    }
+
+    /// Like [`Self::counter`], but every call takes the timed path, which may count it.
+    pub fn screen(
+        &mut self,
+        entry: &Entry,
+        slot: u32,
+        count_only: bool,
+        wrapper: Option<Wrapper>,
+    ) -> Option<(u32, u32)> {
+        self.timed_tails();
+        let stub = self.start_stub(entry);
+        self.put(&[JMP, 0, 0, 0, 0]);
+        let slot_word =
+            slot * SLOT_BYTES as u32 | SCREENED | if count_only { COUNT_ONLY } else { 0 };
+        let (site, resume) = (entry.displaced.start, self.out.code.len());
+        self.pending.push(Pending { site, slot_word, resume, is_short: false });
+        if let Some(wrapper) = wrapper {
+            self.detour(wrapper, slot_word);
+        }
+        let original = self.here();
+        self.body(entry, entry.displaced.end)?;
+        Some((stub, original))
+    }
+
+    /// Appends data. `make` is told where, and also returns the arguments of [`Self::set_peer`].
+    pub fn add_records(&mut self, make: impl FnOnce(u32) -> (Vec<u8>, Vec<(u32, u32)>)) {
+        self.timed_tails();
+        let start = self.out.code.len().next_multiple_of(size_of::<u64>());
+        let (bytes, peers) = make(start as u32);
+        if !bytes.is_empty() {
+            self.out.code.resize(start, INT3);
+            self.put(&bytes);
+        }
+        peers.into_iter().for_each(|(original, record)| self.set_peer(original, record));
     }
 
     /// As [`vtop_abi::wrapper`] draws it.

@@ -1,0 +1,214 @@
+//! Requests: what each stands for, from its creation or its start to its completion.
+
+use vtop_abi::mpi::{Completion, Form, Query};
+use vtop_abi::segment::Fault;
+
+use super::collectives::Part;
+use super::library::{Handle, Library, Status};
+use super::messages::{Incoming, Number, Outgoing};
+use super::state::{self, State};
+use super::storage::with_scratch;
+use super::{Call, SUCCESS};
+use crate::process;
+
+#[derive(Clone, Copy)]
+pub enum Operation {
+    Send(Outgoing),
+    Receive(Incoming),
+    Collective(Part),
+}
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    operation: Operation,
+    pub number: Option<Number>,
+    is_persistent: bool,
+    is_active: bool,
+    /// `MPI_Cancel` was called, which need not have succeeded.
+    is_doubtful: bool,
+}
+
+impl Request {
+    #[inline]
+    fn is_unnumbered_receive(&self) -> bool {
+        self.is_active && self.number.is_none() && matches!(self.operation, Operation::Receive(_))
+    }
+}
+
+/// For the new request at `place` of a call that has succeeded.
+#[inline]
+pub fn add(
+    call: &Call,
+    (form, place): (Form, usize),
+    operation: Operation,
+    number: Option<Number>,
+) -> Option<()> {
+    let (handle, is_persistent) = (call.handle_behind(place)?, form == Form::Persistent);
+    let request =
+        Request { operation, number, is_persistent, is_active: !is_persistent, is_doubtful: false };
+    state::with(|state| {
+        // Sends that are over at once all get the same handle, and cannot be cancelled.
+        let is_send =
+            |it: &Request| !it.is_persistent && matches!(it.operation, Operation::Send(_));
+        let shared = state.requests.places(handle).find(|it| is_send(&it.1.value)).map(|it| it.0);
+        if let Some(place) = shared.filter(|_| is_send(&request)) {
+            state.requests.remove(place);
+        }
+        if state.requests.add(handle, state::dated(request)).is_none() {
+            process::report(Fault::MpiRequestsFull);
+            return None;
+        }
+        state.unnumbered_receives += u32::from(request.is_unnumbered_receive());
+        Some(())
+    })
+}
+
+/// Copies the handles that the call is about to change.
+#[inline(always)]
+fn copy_handles(mpi: Library, array: usize, to: &mut [Handle]) {
+    // SAFETY: MPI is about to read the same.
+    to.iter_mut().zip(0..).for_each(|(to, index)| *to = unsafe { mpi.handle_at(array, index) });
+}
+
+#[inline(never)]
+pub fn start(call: &Call, count: i32, array: usize) -> Option<i32> {
+    let (count, date) = (usize::try_from(count).ok().filter(|_| array != 0)?, state::date());
+    with_scratch(count, |handles| {
+        copy_handles(call.mpi, array, handles);
+        for &handle in handles.iter() {
+            if let Some(Request { operation: Operation::Send(message), number, .. }) =
+                state::with(|state| activate(state, handle, date))
+            {
+                message.show(call, number);
+            }
+        }
+        call.run_then(|| {
+            for (index, &handle) in handles.iter().enumerate() {
+                // SAFETY: as for the copy. Open MPI replaces a request that it is still using.
+                let now = unsafe { call.mpi.handle_at(array, index) };
+                match state::with(|state| rename(state, handle, now, date)) {
+                    Some(Operation::Send(message)) => message.count(1),
+                    Some(Operation::Collective(part)) => part.count(),
+                    _ => {}
+                }
+            }
+            Some(())
+        })
+    })
+}
+
+fn activate(state: &mut State, handle: Handle, date: u64) -> Option<Request> {
+    let place = state.requests.as_of(handle, date)?;
+    let mut request = Some(state.requests.at(place)?.value).filter(|it| !it.is_active)?;
+    request.number = match request.operation {
+        Operation::Send(message) => message.number(state),
+        Operation::Receive(receive) => receive.number_at_post(state),
+        Operation::Collective(_) => None,
+    };
+    request.is_active = true;
+    state.unnumbered_receives += u32::from(request.is_unnumbered_receive());
+    state.requests.at(place)?.value = request;
+    Some(request)
+}
+
+fn rename(state: &mut State, old: Handle, new: Handle, date: u64) -> Option<Operation> {
+    let place = state.requests.as_of(old, date)?;
+    let request = Some(state.requests.at(place)?.value).filter(|it| it.is_persistent)?;
+    if new != old {
+        state.requests.remove(place);
+        state.requests.add(new, state::dated(request));
+    }
+    Some(request.operation)
+}
+
+pub fn cancel(call: &Call) -> Option<i32> {
+    let handle = call.handle_behind(0)?;
+    state::with(|state| {
+        state.requests.at(state.requests.as_of(handle, u64::MAX)?)?.value.is_doubtful = true;
+        None
+    })
+}
+
+pub fn free(call: &Call) -> Option<i32> {
+    let (handle, date) = (call.handle_behind(0)?, state::date());
+    call.run_then(|| {
+        state::with(|state| {
+            let request = state.requests.forget(handle, date)?;
+            state.unnumbered_receives -= u32::from(request.is_unnumbered_receive());
+            // Nobody will learn whether it was cancelled in time. For a receive that is the rule.
+            let is_receive = matches!(request.operation, Operation::Receive(_));
+            Some(request.number.filter(|_| request.is_doubtful && is_receive)?.give_back(state))
+        })
+    })
+}
+
+#[inline(never)]
+pub fn complete(call: &mut Call, which: Completion, has_flag: bool) -> Option<i32> {
+    let (count, array, outputs) = match which {
+        Completion::One => (1, call.pointer(0), 1),
+        Completion::All => (call.int(0), call.pointer(1), 2),
+        Completion::Any => (call.int(0), call.pointer(1), 3),
+        Completion::Several => (call.int(0), call.pointer(1), 4),
+    };
+    let count = usize::try_from(count).ok().filter(|_| array != 0)?;
+    let statuses = if matches!(which, Completion::One | Completion::Any) { 1 } else { count };
+    let (mpi, last, date) = (call.mpi, outputs + usize::from(has_flag), state::date());
+    with_scratch(count + statuses * size_of::<Status>() / 8, |scratch| {
+        let (handles, room) = scratch.split_at_mut_checked(count)?;
+        copy_handles(mpi, array, handles);
+        call.want_status(last, room.as_mut_ptr() as usize);
+        let result = call.run();
+        // SAFETY: it is used only for what the call has written.
+        let output =
+            |place, index| unsafe { (call.pointer(place) as *const i32).add(index).read() };
+        let end = |request: usize, status: usize| {
+            let status = call.pointer(last) + status * mpi.constants.status_bytes;
+            handles.get(request).and_then(|&handle| end(mpi, handle, date, Some(status)));
+        };
+        match which {
+            _ if result != SUCCESS => end_failed(mpi, array, handles, date),
+            _ if has_flag && output(outputs, 0) == 0 => {}
+            Completion::One | Completion::All => (0..count).for_each(|index| end(index, index)),
+            // `MPI_UNDEFINED` is negative, and so no index.
+            Completion::Any => end(output(2, 0) as usize, 0),
+            Completion::Several => {
+                (0..output(2, 0).max(0) as usize).for_each(|at| end(output(3, at) as usize, at));
+            }
+        }
+        Some(result)
+    })
+}
+
+/// After an error, only a changed handle says for certain that a request is over.
+#[cold]
+fn end_failed(mpi: Library, array: usize, handles: &[Handle], date: u64) {
+    for (index, &handle) in handles.iter().enumerate() {
+        // SAFETY: as for the copy.
+        if unsafe { mpi.handle_at(array, index) } != handle {
+            end(mpi, handle, date, None);
+        }
+    }
+}
+
+fn end(mpi: Library, handle: Handle, date: u64, status: Option<usize>) -> Option<()> {
+    let request = state::with(|state| {
+        let place = state.requests.as_of(handle, date)?;
+        let kept = &mut state.requests.at(place)?.value;
+        let request = Some(*kept).filter(|it| it.is_active)?;
+        (kept.is_active, kept.is_doubtful, kept.number) = (false, false, None);
+        if !request.is_persistent {
+            state.requests.remove(place);
+        }
+        state.unnumbered_receives -= u32::from(request.is_unnumbered_receive());
+        Some(request)
+    })?;
+    let status = status?;
+    if request.is_doubtful && mpi.ask(Query::TestCancelled, [status as u64])? != 0 {
+        if let Operation::Send(message) = request.operation {
+            message.count(-1);
+        }
+        return state::with(|state| Some(request.number?.give_back(state)));
+    }
+    let Operation::Receive(receive) = request.operation else { return None };
+    receive.arrive(mpi, request.number, status)
+}

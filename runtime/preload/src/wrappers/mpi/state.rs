@@ -1,0 +1,134 @@
+//! What the threads of a rank share, behind one lock. MPI is never called while that is held.
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
+
+use vtop_abi::segment::Fault;
+
+use super::communicators::Communicator;
+use super::library::Handle;
+use super::requests::Request;
+use super::storage::{Map, Vector};
+use crate::{arch, process, sandbox};
+
+pub struct State {
+    /// By their handles.
+    pub communicators: Map<Dated<Communicator>>,
+    pub windows: Map<Dated<Communicator>>,
+    pub requests: Map<Dated<Request>>,
+    /// The next number of each channel, of a communicator's collectives, and so on.
+    sequences: Map<u64>,
+    /// The world ranks of the groups that are no stride, and by their hash where each starts.
+    pub listed_ranks: Vector<u32>,
+    pub listed_at: Map<u32>,
+    /// How many receives are pending that get their number only when they complete.
+    pub unnumbered_receives: u32,
+    /// One that is open, for a program without `MPI_COMM_WORLD`.
+    pub session: Option<Handle>,
+}
+
+/// As soon as MPI has freed a handle, another thread may get it. So a call that frees one notes the
+/// [`date`] beforehand, and afterwards leaves what is younger alone.
+#[derive(Clone, Copy)]
+pub struct Dated<T> {
+    pub date: u64,
+    pub value: T,
+}
+
+struct Shared(UnsafeCell<State>);
+
+// SAFETY: only the thread in `OWNER` uses it.
+unsafe impl Sync for Shared {}
+
+static STATE: Shared = Shared(UnsafeCell::new(State {
+    communicators: Map::new(),
+    windows: Map::new(),
+    requests: Map::new(),
+    sequences: Map::new(),
+    listed_ranks: Vector::new(),
+    listed_at: Map::new(),
+    unnumbered_receives: 0,
+    session: None,
+}));
+static OWNER: AtomicUsize = AtomicUsize::new(0);
+static DATE: AtomicU64 = AtomicU64::new(0);
+
+/// Returns `None` at once in a signal handler whose thread holds the lock.
+#[inline(always)]
+pub fn with<T>(work: impl FnOnce(&mut State) -> Option<T>) -> Option<T> {
+    let thread = core::ptr::from_ref(arch::thread_local()) as usize;
+    if OWNER.compare_exchange(0, thread, Acquire, Relaxed).is_err() {
+        wait_for_lock(thread)?;
+    }
+    // SAFETY: this thread has the lock.
+    let result = work(unsafe { &mut *STATE.0.get() });
+    OWNER.store(0, Release);
+    result
+}
+
+#[cold]
+fn wait_for_lock(thread: usize) -> Option<()> {
+    let mut spins = 0_u32;
+    while OWNER.load(Relaxed) != 0 || OWNER.compare_exchange(0, thread, Acquire, Relaxed).is_err() {
+        (OWNER.load(Relaxed) != thread).then_some(())?;
+        spins = spins.saturating_add(1);
+        if spins < 100 || sandbox::is_closed() {
+            core::hint::spin_loop();
+        } else {
+            rustix::thread::sched_yield();
+        }
+    }
+    Some(())
+}
+
+#[inline(always)]
+pub fn date() -> u64 {
+    DATE.load(Relaxed)
+}
+
+/// Under the lock.
+#[inline]
+pub fn dated<T>(value: T) -> Dated<T> {
+    let date = date() + 1;
+    DATE.store(date, Relaxed);
+    Dated { date, value }
+}
+
+impl<T: Copy> Map<Dated<T>> {
+    /// The place of what `handle` stood for at `date`.
+    #[inline]
+    pub fn as_of(&self, handle: Handle, date: u64) -> Option<usize> {
+        let older = self.places(handle).filter(|(_, it)| it.date <= date);
+        Some(older.max_by_key(|(_, it)| it.date)?.0)
+    }
+
+    pub fn forget(&mut self, handle: Handle, date: u64) -> Option<T> {
+        Some(self.remove(self.as_of(handle, date)?)?.value)
+    }
+}
+
+impl State {
+    /// While vtop was detached, any of them may have been given to something else.
+    pub fn forget_handles(&mut self) {
+        self.communicators.clear();
+        self.windows.clear();
+        self.requests.clear();
+        (self.unnumbered_receives, self.session) = (0, None);
+    }
+
+    #[inline]
+    pub fn next_in(&mut self, sequence: u64) -> Option<u64> {
+        let Some(next) = self.sequences.get_or_add(sequence, 0) else {
+            process::report(Fault::MpiChannelsFull);
+            return None;
+        };
+        Some(core::mem::replace(next, next.wrapping_add(1)))
+    }
+
+    pub fn step_back(&mut self, sequence: u64) {
+        if let Some(next) = self.sequences.get_or_add(sequence, 0) {
+            *next = next.saturating_sub(1);
+        }
+    }
+}
