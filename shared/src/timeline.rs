@@ -43,6 +43,8 @@ pub struct Mark {
     pub at_ns: u64,
     /// The first of the kind that tells most: markers, then traffic, then flows, then samples.
     pub point: Point,
+    /// The innermost call that is open at `at_ns`, and its start.
+    pub call: Option<(RegionId, u64)>,
     pub others: u64,
 }
 

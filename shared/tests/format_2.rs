@@ -76,8 +76,13 @@ fn it_opens_with_every_point_in_its_place() {
 fn a_column_shows_its_most_telling_point() {
     let query = Query { start_ns: 110, column_ns: 30, columns: 2, threads: vec![(THREAD, 0)] };
     let lane = Trace::open(&fixture()).unwrap().timeline(&query).lanes.remove(0);
-    let mark =
-        |column, at_ns, at: usize| Mark { column, at_ns, point: points()[at].clone(), others: 2 };
+    let mark = |column, at_ns, at: usize| Mark {
+        column,
+        at_ns,
+        point: points()[at].clone(),
+        call: Some((CALL, 100)),
+        others: 2,
+    };
     assert_eq!(lane.marks, [mark(0, 130, 3), mark(1, 140, 4)]);
 }
 

@@ -238,7 +238,7 @@ fn a_launched_program_gets_the_real_terminal_when_the_collector_is_killed() {
 fn a_detached_program_gets_the_real_terminal() {
     let mut steps = Steps::start();
     steps.sandbox.vtop(&["ctl", &steps.pid.to_string(), "detach"]).succeed();
-    steps.terminal.see(&["DETACHED"]).press("q").see(&["untraced"]);
+    steps.terminal.see(&["untraced"]);
     steps.terminal.press("exit 3\r").see_status(3);
 }
 
@@ -343,6 +343,52 @@ fn a_trace_replays_in_the_same_views() {
     terminal.see(&["REPLAY"]).see(&["work", "1,000"]).press("3=");
     wait_for("main's block", || terminal.text().contains("▏main").then_some(()));
     terminal.press("q").see_status(0);
+}
+
+#[test]
+fn a_replay_has_the_programs_output() {
+    let sandbox = Sandbox::new();
+    let mut terminal = Terminal::run(&sandbox, "$VTOP -o trace echo last words", &[]);
+    terminal.see(&["EXITED 0"]).press("q").see_status(0);
+    let mut terminal = Terminal::run(&sandbox, "$VTOP view trace", &[]);
+    terminal.see(&["REPLAY"]).press("8").see_no("REGION");
+    wait_for("the output", || {
+        terminal.text().lines().any(|it| it.trim() == "last words").then_some(())
+    });
+}
+
+#[test]
+fn the_editor_gets_the_terminal_its_keys_and_its_ctrl_c() {
+    let sandbox = Sandbox::new();
+    fs::write(
+        sandbox.path("my editor"),
+        r#"echo "editing $1 ${2##*/}"; read it; echo "got $it"; read it"#,
+    )
+    .unwrap();
+    let script = r#"EDITOR="sh 'my editor'" $VTOP -o trace "$1""#;
+    let mut terminal = Terminal::run(&sandbox, script, &[&compile("gcc -O2 -g steps.c")]);
+    let source =
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/steps.c")).unwrap();
+    let line = source.lines().position(|line| line.starts_with("int main(")).unwrap() + 1;
+    terminal
+        .see(&["TRACING"])
+        .press("/main\r")
+        .see(&["main", &format!("steps.c:{line}")])
+        .see(&["1-1 of"]);
+    terminal.press("\r").see(&[&line.to_string(), "int"]).press("e");
+    terminal.see(&[&format!("editing +{line} steps.c")]).assert_given_back();
+    terminal.press("q1\r").see(&["got q1"]).press("\x03").see(&["TRACING"]);
+    terminal.press("8iexit 3\r").see(&["EXITED 3"]);
+}
+
+#[test]
+fn a_range_of_a_live_run_has_only_its_own_calls() {
+    let mut steps = Steps::start();
+    steps.tell("work 1000");
+    steps.terminal.see(&["work", "1,000"]);
+    steps.tell("spin 600");
+    steps.terminal.see(&["spin", "1"]).press("3").see(&["BUSY"]).press("[").see(&["RANGE"]);
+    steps.terminal.press("1").see(&["REGION"]).see_no("1,000").press("w").see(&["work", "1,000"]);
 }
 
 #[test]

@@ -10,13 +10,12 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 
 use rustix::termios::{Winsize, tcsetwinsize};
+use vtop_shared::trace::OUTPUT_FILE;
 
 /// How far a screen may fall behind before it misses output.
 const KEPT_BYTES: usize = 4 << 20;
 const MAX_ANSWER_BYTES: usize = 256 << 10;
-/// The file in the trace directory that has the output, since the screen is gone after the run.
-const FILE_NAME: &str = "output.txt";
-/// A full file takes this name, in the place of the one before.
+/// A full file of output takes this name, in the place of the one before.
 const OLDER_FILE_NAME: &str = "output.older.txt";
 const MAX_FILE_BYTES: usize = 32 << 20;
 
@@ -91,7 +90,7 @@ struct Log {
 
 impl Log {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let path = self.directory.join(FILE_NAME);
+        let path = self.directory.join(OUTPUT_FILE);
         if self.open.take_if(|(_, written)| *written >= MAX_FILE_BYTES).is_some() {
             std::fs::rename(&path, self.directory.join(OLDER_FILE_NAME))?;
         }

@@ -27,6 +27,9 @@ pub use self::store::{Failure, Store};
 /// The format that is written. Every earlier one is read too.
 pub const FORMAT: u32 = 2;
 
+/// The file in a trace that has what the program wrote to a terminal of vtop's.
+pub const OUTPUT_FILE: &str = "output.txt";
+
 /// How many ended threads keep their own figures and timeline. Earlier ones are summed up.
 const ENDED_THREADS: usize = 10_000;
 /// The same while a run goes on.

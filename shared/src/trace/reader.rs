@@ -79,6 +79,10 @@ impl Trace {
         Ok(trace)
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The sum of all hosts.
     pub fn profile(&self) -> &Profile {
         &self.profile

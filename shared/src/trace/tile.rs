@@ -227,9 +227,9 @@ impl Tile {
         }
     }
 
-    fn draw_point(&mut self, at_ns: u64, point: Point) {
+    fn draw_point(&mut self, at_ns: u64, point: Point, call: Option<(RegionId, u64)>) {
         if let Some(column) = self.grid.columns_of(Span { start_ns: at_ns, end_ns: at_ns }).next() {
-            self.add_mark(Mark { column: column as u16, at_ns, point, others: 0 });
+            self.add_mark(Mark { column: column as u16, at_ns, point, call, others: 0 });
         }
     }
 
@@ -239,7 +239,7 @@ impl Tile {
         };
         let others = last.others + later.others + 1;
         if prominence(&later.point) > prominence(&last.point) {
-            (last.at_ns, last.point) = (later.at_ns, later.point);
+            *last = Mark { column: last.column, ..later };
         }
         last.others = others;
     }
@@ -293,7 +293,8 @@ impl Tile {
             match event {
                 Event::Point => {
                     if let Some(point) = points.next().flatten() {
-                        self.draw_point(at_ns, point);
+                        let call = open.last().filter(|_| unlisted == 0);
+                        self.draw_point(at_ns, point, call.map(|(it, _)| (it.region, it.start_ns)));
                     }
                 }
                 Event::Enter { .. } if unlisted > 0 || open.len() == EventBlock::MAX_OPEN => {

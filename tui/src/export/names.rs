@@ -36,8 +36,8 @@ pub fn process(profile: &Profile, image: ImageKey) -> String {
     format!("{rank}{} {}", text::program_name(&process.command), process.pid)
 }
 
-pub fn host(profile: &Profile, _: HostId) -> &str {
-    profile.run.as_ref().map_or("host", |run| &run.host_name)
+pub fn host(profile: &Profile, host: HostId) -> &str {
+    profile.node_name(host).or(profile.run.as_ref().map(|run| &*run.host_name)).unwrap_or("host")
 }
 
 pub fn counter(profile: &Profile, id: CounterId) -> Counter {

@@ -165,7 +165,8 @@ impl Files<'_> {
         // Hatchet takes the first value for the metric.
         let mut attributes = vec![("Metric Name", "TIME".to_owned()), ("Run", self.title.clone())];
         if let Some(run) = &self.profile.run {
-            attributes.push(("Hostname", run.host_name.clone()));
+            let host = key.map(|key| key.image.host).unwrap_or_default();
+            attributes.push(("Hostname", names::host(self.profile, host).into()));
             attributes.push(("Starting Timestamp", (run.start_unix_ns / 1000).to_string()));
         }
         if let Some(key) = key {

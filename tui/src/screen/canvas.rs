@@ -5,6 +5,7 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Widget, Wrap};
+use vtop_shared::profile::Source;
 
 use super::keys::{Action, Binding};
 use super::theme::{PLAIN, STRONG, Theme};
@@ -30,6 +31,8 @@ pub struct Canvas<'a> {
     pub buffer: &'a mut Buffer,
     pub theme: Theme,
     pub targets: Targets,
+    /// The source that a view has room for.
+    pub wanted_excerpt: Option<Source>,
 }
 
 /// The parts of a view. One that the terminal has no room for is empty, and takes no text.
@@ -62,7 +65,7 @@ pub fn take_left(area: &mut Rect, cells: u16) -> Rect {
 
 impl<'a> Canvas<'a> {
     pub fn new(buffer: &'a mut Buffer, theme: Theme) -> Self {
-        Self { buffer, theme, targets: Targets::default() }
+        Self { buffer, theme, targets: Targets::default(), wanted_excerpt: None }
     }
 
     pub fn has_rows(&self, rows: u16) -> bool {

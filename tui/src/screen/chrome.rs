@@ -90,12 +90,16 @@ impl Chrome<'_> {
         let model = self.scene.model;
         let is_over = model.is_finished() || self.scene.role == Role::Replay;
         let (processes, threads) = if is_over {
-            (0, model.live().overview(Scope::All).threads)
+            (0, model.figures.overview.threads)
         } else {
             let alive = model.live().threads.values().filter(|thread| thread.ended_ns.is_none());
             (model.live_pids().len(), alive.count() as u64)
         };
-        let processes = (processes > 1).then(|| text::plural(processes as u64, "process"));
+        let ranks = model.live().processes.values().filter(|it| it.rank.is_some()).count();
+        let processes = match ranks {
+            0 => (processes > 1).then(|| text::plural(processes as u64, "process")),
+            _ => Some(text::plural(ranks as u64, "rank")),
+        };
         vec![processes.unwrap_or_else(|| format!("pid {pid}")), text::plural(threads, "thread")]
     }
 
@@ -125,6 +129,9 @@ impl Chrome<'_> {
             Some(Ending::Replaced | Ending::Unseen) => add("EXITED", PLAIN),
             None if model.is_finished() => add("DETACHED", theme.caution()),
             None => {}
+        }
+        if model.range().is_some() {
+            add("RANGE", theme.waiting());
         }
         if model.is_frozen() {
             add("FROZEN", theme.waiting());

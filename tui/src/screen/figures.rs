@@ -1,7 +1,7 @@
 //! The sums that the views share, made once for each update and not for each frame.
 
-use std::cell::OnceCell;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::RegionId;
@@ -15,6 +15,7 @@ use crate::report::counters;
 
 pub const SECOND_NS: u64 = 1_000_000_000;
 const HISTORY_SECONDS: usize = 60;
+const MIN_SHARE_IN_HISTORY: f64 = 0.001;
 /// How long a headline stays before another may take its place.
 const HEADLINE_NS: u64 = 3 * SECOND_NS;
 
@@ -48,7 +49,11 @@ pub struct Figures {
     /// The headline is first.
     pub findings: Vec<Finding>,
     headline_since_ns: u64,
-    tree: OnceCell<Tree>,
+    pub tree: Tree,
+    /// The share of each second that a region has as self time, if it is worth drawing.
+    pub region_history: VecDeque<Arc<FxHashMap<RegionId, f64>>>,
+    /// How many regions have estimated times.
+    pub estimated: usize,
 }
 
 /// Each sum per second, and their ratios.
@@ -58,6 +63,19 @@ pub fn counter_rates(counts: &Counts, seconds: f64) -> impl Iterator<Item = (Cou
 }
 
 impl Figures {
+    /// What the next update goes on from.
+    pub fn with_history_only(&self) -> Self {
+        Self {
+            history: self.history.clone(),
+            history_second: self.history_second,
+            counter_history: self.counter_history.clone(),
+            region_history: self.region_history.clone(),
+            findings: self.findings.clone(),
+            headline_since_ns: self.headline_since_ns,
+            ..Self::default()
+        }
+    }
+
     /// `recent` holds the latest updates, which may run past a frozen `profile`.
     pub fn update(
         &mut self,
@@ -69,7 +87,8 @@ impl Figures {
         self.rows = profile.rows(scope);
         self.indices = self.rows.iter().zip(0..).map(|(row, index)| (row.id, index)).collect();
         self.overview = profile.overview(scope);
-        self.tree = OnceCell::new();
+        self.tree = Tree::new(profile, scope);
+        self.estimated = self.rows.iter().filter(|row| row.estimated).count();
         self.update_rates(profile, scope, recent);
         self.update_findings(profile, scope);
         let mut pids: Vec<_> = profile.threads_in(scope).map(|(_, thread)| thread.pid).collect();
@@ -100,9 +119,12 @@ impl Figures {
         Some((calls as f64 / self.latest_seconds).round() as u64)
     }
 
-    /// Of the profile and scope of the last update.
-    pub fn tree(&self, profile: &Profile, scope: Scope) -> &Tree {
-        self.tree.get_or_init(|| Tree::new(profile, scope))
+    /// How much longer the threads would take if every call of a region were timed.
+    pub fn cost_of_timing(&self, row: &Row) -> Option<f64> {
+        let timed_calls: f64 = self.rows.iter().map(|row| row.stats.timed_calls as f64).sum();
+        let call_ns = self.overview.times.timing_ns as f64 / timed_calls;
+        let more_calls = row.stats.calls.saturating_sub(row.stats.timed_calls) as f64;
+        Some(more_calls * call_ns / self.thread_time_ns() as f64).filter(|_| call_ns.is_normal())
     }
 
     fn update_rates(&mut self, profile: &Profile, scope: Scope, recent: &VecDeque<Profile>) {
@@ -117,7 +139,7 @@ impl Figures {
         }
         let (mut sum, mut traced_ns) = (Overview::default(), 0_u64);
         let mut counts = counters::with_zeros(profile, Counts::new());
-        for part in latest {
+        for part in &latest {
             part.counts(scope)
                 .into_iter()
                 .for_each(|(id, it)| counts.entry(id).or_default().add(it));
@@ -145,6 +167,9 @@ impl Figures {
             self.history_second = end_ns / SECOND_NS;
             self.history.push_back(self.rates);
             self.history.drain(..self.history.len().saturating_sub(HISTORY_SECONDS));
+            self.region_history
+                .push_back(shares_of_time(&latest, scope, sum.times.thread_time_ns()).into());
+            self.region_history.drain(..self.region_history.len() - self.history.len());
             self.counter_history.push_back(self.counter_rates.clone());
             self.counter_history.drain(..self.counter_history.len() - self.history.len());
         }
@@ -163,4 +188,14 @@ impl Figures {
             _ => self.headline_since_ns = profile.span.end_ns,
         }
     }
+}
+
+fn shares_of_time(parts: &[&Profile], scope: Scope, whole_ns: u64) -> FxHashMap<RegionId, f64> {
+    let mut shares = FxHashMap::<_, f64>::default();
+    for (&id, stats) in
+        parts.iter().flat_map(|it| it.threads_in(scope)).flat_map(|it| &it.1.regions)
+    {
+        *shares.entry(id).or_default() += stats.self_ns as f64 / whole_ns.max(1) as f64;
+    }
+    shares.into_iter().filter(|&(_, share)| share >= MIN_SHARE_IN_HISTORY).collect()
 }

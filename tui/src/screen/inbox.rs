@@ -11,6 +11,7 @@ use crossterm::event::{self, Event};
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::{Handle, Signals};
 
+use super::digest::Digested;
 use super::link::Answer;
 use super::terminal;
 
@@ -24,6 +25,7 @@ pub enum Message {
     Continued,
     TerminalClosed,
     Answer(Answer),
+    Digested(Digested),
 }
 
 pub struct Inbox {
@@ -56,7 +58,10 @@ impl Inbox {
         std::thread::spawn(move || {
             while let Ok(has_event) = event::poll(KEY_PATIENCE) {
                 // An event that is not read stays with crossterm, for the next screen.
-                if closed.load(Ordering::Relaxed) || terminal::has_hung_up() {
+                if closed.load(Ordering::Relaxed) {
+                    return;
+                }
+                if terminal::has_hung_up() {
                     break;
                 }
                 if has_event && let Ok(event) = event::read() {
@@ -65,6 +70,13 @@ impl Inbox {
             }
             let _ = sender.send(Message::TerminalClosed);
         })
+    }
+
+    /// Leaves the keys to whatever else uses the terminal, until they are read again.
+    pub fn stop_reading(&self, reader: JoinHandle<()>) {
+        self.closed.store(true, Ordering::Relaxed);
+        let _ = reader.join();
+        self.closed.store(false, Ordering::Relaxed);
     }
 
     pub fn sender(&self) -> Sender<Message> {

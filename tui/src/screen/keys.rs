@@ -56,6 +56,11 @@ pub enum Action {
     Open,
     Back,
     Search,
+    Next,
+    Previous,
+    RangeStart,
+    RangeEnd,
+    Edit,
     PickScope,
     ToggleWindow,
     SortLeft,
@@ -188,6 +193,10 @@ const BINDINGS: &[Binding] = bindings! {
     &[Timeline], "H L", "", "Pan in larger steps":
         letter('H') => Action::Pan(-PAN_CELLS), letter('L') => Action::Pan(PAN_CELLS);
     &[Timeline], "z", "fit call", "Zoom to the call at the cursor": letter('z') => Action::Fit;
+    &[Timeline], "[ ]", "range", "Mark a range for all views; Esc clears it":
+        letter('[') => Action::RangeStart, letter(']') => Action::RangeEnd;
+    &[Timeline], "n N", "", "Next and previous point, or match of a search":
+        letter('n') => Action::Next, letter('N') => Action::Previous;
     &[Timeline], "=", "whole run", "Show the whole run": letter('=') => Action::WholeRun;
     &[Timeline], "End", "live", "Follow the present again": Plain(KeyCode::End) => Action::Live;
     &[Timeline], "Enter", "open", "Fold or open a lane; on a call, its detail":
@@ -212,6 +221,7 @@ const BINDINGS: &[Binding] = bindings! {
     &[Detail], "Tab", "pane", "Callers or callees": Plain(KeyCode::Tab) => Action::NextPane;
     &[Detail, Menu], "Enter", "go there", "Go to what is selected":
         Plain(KeyCode::Enter) => Action::Open;
+    &[Detail], "e", "edit", "": letter('e') => Action::Edit;
     &[Detail], "m", "mute", "": letter('m') => Action::Mute;
     &[Detail], "t", "trace fully", "": letter('t') => Action::TraceFully;
 
@@ -231,11 +241,15 @@ const BINDINGS: &[Binding] = bindings! {
         letter(' ') => Action::ToggleTracing;
     VIEWS, "r", "", "Reset the figures; the trace keeps all": letter('r') => Action::Reset;
     VIEWS, "f", "", "Freeze the display; tracing goes on": letter('f') => Action::Freeze;
-    &[Regions, Tree, Flame, Timeline], "/", "", "Search for regions; Esc clears":
+    &[Regions, Tree, Flame, Timeline], "/", "", "Search; n N go through matches; Esc clears":
         letter('/') => Action::Search;
-    &[Regions, Tree, Flame, Timeline, Threads, Counters, Detail], "p", "", "Pick one process or thread":
+    &[Regions, Tree, Flame, Timeline, Threads, Counters, Detail], "p", "", "Pick one process, rank or thread":
         letter('p') => Action::PickScope;
+    &[Regions, Tree, Flame], "n N", "", "":
+        letter('n') => Action::Next, letter('N') => Action::Previous;
     OF_FIGURES, "w", "", "Since the reset, or the last 5 s": letter('w') => Action::ToggleWindow;
+    &[Timeline], "w", "", "": letter('w') => Action::ToggleWindow;
+    ON_A_REGION, "e", "", "Open its source in $EDITOR": letter('e') => Action::Edit;
     ON_A_REGION, "x", "", "Reset this region alone": letter('x') => Action::ResetRegion;
     ON_A_REGION, "m", "", "Mute it: count it, but do not time it": letter('m') => Action::Mute;
     ON_A_REGION, "t", "", "Trace it fully: time every call": letter('t') => Action::TraceFully;
@@ -255,8 +269,8 @@ const BINDINGS: &[Binding] = bindings! {
         Plain(KeyCode::End) => Action::Move(Move::Last);
     SCREENS, "Esc", "", "": Plain(KeyCode::Esc) => Action::Back;
     VIEWS, "M", "", "Free the mouse for copying, or take it": letter('M') => Action::ToggleMouse;
-    SCREENS, "Ctrl-L", "", "Redraw": Control('l') => Action::Redraw;
-    SCREENS, "Ctrl-Z", "", "Suspend vtop; the program runs on": Control('z') => Action::Suspend;
+    SCREENS, "Ctrl-L", "", "": Control('l') => Action::Redraw;
+    SCREENS, "Ctrl-Z", "", "Suspend vtop, not the program; Ctrl-L redraws": Control('z') => Action::Suspend;
     VIEWS, "?", "help", "": letter('?') => Action::ShowHelp;
     SCREENS, "q", "quit", "Quit (or Ctrl-C)": letter('q') => Action::Quit, Control('c') => Action::Quit;
 };

@@ -1,19 +1,24 @@
 //! The thread that talks to the collector or reads the trace, so that no key waits for either.
 
 use std::collections::BTreeMap;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::mpsc::{self, Sender};
 
 use procfs::WithCurrentSystemInfo;
 use ratatui::layout::Size;
 use vtop_shared::client::Client;
-use vtop_shared::profile::{Notice, Scope};
+use vtop_shared::profile::{self, Notice, Scope};
 use vtop_shared::protocol::{Control, Update};
 use vtop_shared::timeline::{Query, Window};
-use vtop_shared::trace::Trace;
+use vtop_shared::trace::{OUTPUT_FILE, Trace};
 
 use super::Source;
+use super::excerpt::{Excerpt, open_plain};
 use super::history::History;
 use super::inbox::Message;
+
+/// Enough of a replay's output to fill the scrollback.
+const OUTPUT_BYTES: u64 = 256 << 10;
 
 #[derive(Debug, PartialEq)]
 pub enum Question {
@@ -28,6 +33,7 @@ pub enum Question {
     },
     Input(Vec<u8>),
     Resize(Size),
+    Excerpt(profile::Source),
 }
 
 pub enum Answer {
@@ -40,6 +46,7 @@ pub enum Answer {
         offset: u64,
         bytes: Vec<u8>,
     },
+    Excerpt(profile::Source, Result<Excerpt, String>),
     /// Why no more answers will come.
     Lost(String),
 }
@@ -91,6 +98,7 @@ fn ask_collector(client: &mut Client, question: Question) -> anyhow::Result<Opti
         Question::History(_) => None,
         Question::Input(bytes) => client.input(&bytes).map(|_| None)?,
         Question::Resize(size) => client.resize(size.width, size.height).map(|_| None)?,
+        Question::Excerpt(source) => Some(excerpt(source)),
     })
 }
 
@@ -117,8 +125,30 @@ fn ask_trace(
             Some(Answer::Timeline(query, window))
         }
         Question::History(scope) => Some(Answer::History(History::of(trace, scope))),
+        Question::Output { offset } => {
+            let (offset, bytes) = stored_output(trace, offset).unwrap_or((offset, Vec::new()));
+            Some(Answer::Output { offset, bytes })
+        }
+        Question::Excerpt(source) => Some(excerpt(source)),
         _ => None,
     })
+}
+
+/// The end of what the program wrote from `offset` on, and where that begins.
+fn stored_output(trace: &Trace, offset: u64) -> io::Result<(u64, Vec<u8>)> {
+    let (mut file, mut bytes) = (open_plain(&trace.path().join(OUTPUT_FILE))?, Vec::new());
+    let length = file.metadata()?.len();
+    // A file that is full gives way to a new one.
+    let offset = if offset > length { 0 } else { offset }.max(length.saturating_sub(OUTPUT_BYTES));
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(OUTPUT_BYTES).read_to_end(&mut bytes)?;
+    Ok((offset, bytes))
+}
+
+pub fn excerpt(source: profile::Source) -> Answer {
+    let excerpt =
+        Excerpt::read(&source).map_err(|why| format!("Cannot read {}: {why}.", source.file));
+    Answer::Excerpt(source, excerpt)
 }
 
 fn resident_bytes(pids: &[u32]) -> ResidentBytes {

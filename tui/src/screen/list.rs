@@ -49,6 +49,12 @@ impl<T: Clone + PartialEq> List<T> {
         }
     }
 
+    /// Takes the actions that go to the next or the previous match, round the ends.
+    pub fn seek(&mut self, action: Action, matches: impl Fn(&T) -> bool) {
+        let found = next_match(self.index, self.items.len(), action, |at| matches(&self.items[at]));
+        found.into_iter().for_each(|index| self.act(Action::Select(index)));
+    }
+
     /// Goes back to the first place, whatever comes to stand there.
     pub fn rewind(&mut self) {
         (self.index, self.is_picked) = (0, false);
@@ -121,5 +127,19 @@ impl<T: Clone + PartialEq> List<T> {
                 format!("{}-{} of {}", count(self.top + 1), count(last), count(all))
             }
         }
+    }
+}
+
+pub fn next_match(
+    from: usize,
+    count: usize,
+    action: Action,
+    matches: impl Fn(usize) -> bool,
+) -> Option<usize> {
+    let mut others = (1..count).map(|step| (from + step) % count);
+    match action {
+        Action::Next => others.find(|&index| matches(index)),
+        Action::Previous => others.rfind(|&index| matches(index)),
+        _ => None,
     }
 }

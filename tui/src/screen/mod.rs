@@ -2,13 +2,17 @@
 //!
 //! ```text
 //! inbox (keys, signals, answers) -> app -> model -> views -> canvas -> terminal
-//!                                    '-> link (questions for the collector or the trace)
+//!                                    |-> link (questions for the collector or the trace)
+//!                                    '-> digest (sums up each update for the model)
 //! ```
 
 mod app;
 mod canvas;
 mod chrome;
+mod digest;
+mod editor;
 mod emulator;
+mod excerpt;
 mod figures;
 mod history;
 mod inbox;
@@ -36,6 +40,7 @@ use vtop_shared::client::Client;
 use vtop_shared::trace::Trace;
 
 use self::app::{App, Effect, Role};
+use self::digest::Digest;
 use self::inbox::Inbox;
 use self::terminal::Terminal;
 use self::theme::Theme;
@@ -87,7 +92,10 @@ pub fn run(source: Source) -> anyhow::Result<Outcome> {
     };
     let inbox = Inbox::open().context("cannot catch signals")?;
     let mut terminal = Terminal::take()?;
-    let key_reader = inbox.read_keys();
+    let mut key_reader = inbox.read_keys();
+    let directory =
+        if let Source::Replay { trace } = &source { Some(trace.path().into()) } else { None };
+    let digest = Digest::new(directory).start(inbox.sender());
     let link = link::start(source, inbox.sender());
     let mut app = App::new(role, Theme::from_environment(), Instant::now());
     loop {
@@ -100,6 +108,7 @@ pub fn run(source: Source) -> anyhow::Result<Outcome> {
         if app.needs_drawing() {
             written = terminal.draw(|buffer| app.draw(buffer));
         }
+        app.take_jobs().into_iter().for_each(|job| drop(digest.send(job)));
         for effect in app.take_effects() {
             match effect {
                 Effect::Ask(question) => drop(link.send(question)),
@@ -108,8 +117,7 @@ pub fn run(source: Source) -> anyhow::Result<Outcome> {
                 }
                 // The next keys are the program's, so the reader must not be left to take them.
                 Effect::Quit(Outcome::CollectorLost) if role == Role::Launched => {
-                    drop(inbox);
-                    let _ = key_reader.join();
+                    inbox.stop_reading(key_reader);
                     return Ok(Outcome::CollectorLost);
                 }
                 // A failed program's last words would otherwise go with the screen.
@@ -119,6 +127,20 @@ pub fn run(source: Source) -> anyhow::Result<Outcome> {
                 }
                 Effect::Quit(outcome) => return Ok(outcome),
                 Effect::Suspend => written = terminal.suspend(),
+                Effect::Edit(source) => match editor::command(&source) {
+                    Ok(command) => {
+                        let editor = command.get_program().to_string_lossy().into_owned();
+                        inbox.stop_reading(key_reader);
+                        let ended = terminal.lend(command);
+                        (written, key_reader) = (terminal.take_again(), inbox.read_keys());
+                        app.edited(
+                            ended
+                                .err()
+                                .map(|why| format!("Cannot run {editor}: {why}. Set EDITOR.")),
+                        );
+                    }
+                    Err(why) => app.edited(Some(format!("{why:#}."))),
+                },
                 Effect::Redraw => written = terminal.take_again(),
                 Effect::Mouse(has_mouse) => written = terminal.set_mouse(has_mouse),
             }

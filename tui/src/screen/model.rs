@@ -1,136 +1,129 @@
-//! What the screen knows of the run: the live profile, and the part of it that is shown.
+//! What the screen knows of the run: the latest snapshot, and what is newer than any snapshot.
 
-use std::collections::VecDeque;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use vtop_shared::ids::{RegionId, ThreadKey};
-use vtop_shared::profile::{Profile, Run, Scope, Timing};
+use vtop_shared::ids::{ImageKey, RegionId, ThreadKey};
+use vtop_shared::profile::{Process, Profile, Run, Scope, Source, Span, Timing};
 use vtop_shared::protocol::{Control, Update};
 
+use super::digest::{Job, Period, Snapshot};
+use super::excerpt::Excerpt;
 use super::figures::Figures;
-use super::history::History;
-use super::link::ResidentBytes;
 use crate::text;
 
-const ENDED_THREADS_KEPT: usize = 512;
 /// Reading a history takes a pass over the trace, so it waits until that has grown by one part in this many.
 const HISTORY_GROWTH: u64 = 16;
-const RECENT_NS: u64 = 5_000_000_000;
 
 #[derive(Default)]
 pub struct Model {
-    live: Profile,
-    /// The updates of the last few seconds, oldest first.
-    recent: VecDeque<Profile>,
-    resident_bytes: ResidentBytes,
-    /// Shown in place of `live`: a frozen copy, or the sum of `recent`.
-    held: Option<Profile>,
+    snapshot: Arc<Snapshot>,
+    run: Option<Run>,
     is_frozen: bool,
-    is_recent_only: bool,
-    scope: Scope,
     /// When this screen reset a region alone.
     region_resets: FxHashMap<RegionId, u64>,
     /// How much of a replayed run its history was last asked for.
     history_end_ns: u64,
+    /// The last one that was read, or why it could not be.
+    excerpt: Option<(Source, Result<Excerpt, String>)>,
     /// Of what is shown.
-    pub figures: Figures,
+    pub figures: Arc<Figures>,
     /// Changes whenever `figures` does.
     pub version: u64,
 }
 
 impl Model {
-    pub fn update(&mut self, update: Update, resident_bytes: ResidentBytes) {
-        self.resident_bytes = resident_bytes;
-        match update {
-            Update::Replace(profile) => {
-                if profile.span.start_ns != self.live.span.start_ns {
-                    self.region_resets.clear();
-                }
-                self.live = profile;
-                self.recent.clear();
-            }
-            Update::Merge(news) if news == Profile::default() => return,
-            Update::Merge(news) => {
-                self.live.merge(&news);
-                if news.span.duration_ns() > 0 {
-                    self.recent.push_back(news);
-                }
-                let since_ns = self.live.span.end_ns.saturating_sub(RECENT_NS);
-                self.recent.retain(|news| news.span.end_ns > since_ns);
-            }
+    /// Takes what cannot wait until the update has been summed up.
+    pub fn preview(&mut self, update: &Update) {
+        let (Update::Replace(news) | Update::Merge(news)) = update;
+        if matches!(update, Update::Replace(_)) && news.span.start_ns != self.live().span.start_ns {
+            self.region_resets.clear();
         }
-        self.live.fold_ended(ENDED_THREADS_KEPT);
-        if !self.is_frozen {
-            self.show_latest();
+        if news.run.is_some() {
+            self.run.clone_from(&news.run);
         }
     }
 
-    pub fn freeze(&mut self, is_frozen: bool) {
+    pub fn show(&mut self, snapshot: Arc<Snapshot>) {
+        // It was on its way when the display froze.
+        if self.is_frozen && !snapshot.is_frozen {
+            return;
+        }
+        if snapshot.scope != self.scope() {
+            self.history_end_ns = 0;
+        }
+        self.version += u64::from(!Arc::ptr_eq(&self.figures, &snapshot.figures));
+        (self.figures, self.snapshot) = (Arc::clone(&snapshot.figures), snapshot);
+    }
+
+    pub fn freeze(&mut self, is_frozen: bool) -> Job {
         self.is_frozen = is_frozen;
-        if is_frozen {
-            self.held.get_or_insert_with(|| self.live.clone());
-        } else {
-            self.show_latest();
-        }
-    }
-
-    /// The display must not be frozen.
-    pub fn toggle_window(&mut self) {
-        self.is_recent_only = !self.is_recent_only;
-        self.show_latest();
-    }
-
-    pub fn set_scope(&mut self, scope: Scope) {
-        self.scope = scope;
-        self.figures = Figures::default();
-        self.history_end_ns = 0;
-        self.sum_up();
+        if is_frozen { Job::Freeze(Arc::clone(&self.snapshot)) } else { Job::Thaw }
     }
 
     /// For a replay: the scope to ask for the history of, at first and as the trace grows.
     pub fn take_need_for_history(&mut self) -> Option<Scope> {
-        let end_ns = self.live.span.end_ns;
+        let end_ns = self.live().span.end_ns;
         (end_ns - end_ns / HISTORY_GROWTH > self.history_end_ns).then(|| {
             self.history_end_ns = end_ns;
-            self.scope
+            self.scope()
         })
-    }
-
-    pub fn set_history(&mut self, history: &History) {
-        if history.scope == self.scope {
-            self.figures.set_whole_history(history);
-        }
     }
 
     /// Notes what the collector has confirmed, ahead of the update that says so.
     pub fn confirm(&mut self, control: Control) {
-        let Some(run) = &mut self.live.run else { return };
+        let Some(run) = &mut self.run else { return };
         match control {
             Control::Pause | Control::Resume => run.paused = control == Control::Pause,
             Control::SetTiming(region, timing) => drop(run.timing.insert(region, timing)),
             Control::ResetRegion(region) => {
-                self.region_resets.insert(region, self.live.span.end_ns);
+                self.region_resets.insert(region, self.snapshot.live.span.end_ns);
             }
             Control::Reset | Control::Detach => {}
         }
     }
 
+    pub fn keep_excerpt(&mut self, source: Source, excerpt: Result<Excerpt, String>) {
+        self.excerpt = Some((source, excerpt));
+    }
+
+    /// `None` until it has been read.
+    pub fn excerpt(&self, source: &Source) -> Option<&Result<Excerpt, String>> {
+        self.excerpt.as_ref().filter(|(of, _)| of == source).map(|(_, excerpt)| excerpt)
+    }
+
     /// Never frozen.
     pub fn live(&self) -> &Profile {
-        &self.live
+        &self.snapshot.live
+    }
+
+    /// All since the reset, whatever the period is.
+    pub fn whole(&self) -> &Profile {
+        &self.snapshot.whole
     }
 
     pub fn shown(&self) -> &Profile {
-        self.held.as_ref().unwrap_or(&self.live)
+        &self.snapshot.shown
     }
 
     /// Never frozen.
     pub fn run(&self) -> Option<&Run> {
-        self.live.run.as_ref()
+        self.run.as_ref()
     }
 
     pub fn scope(&self) -> Scope {
-        self.scope
+        self.snapshot.scope
+    }
+
+    pub fn period(&self) -> Period {
+        self.snapshot.period
+    }
+
+    pub fn range(&self) -> Option<Span> {
+        match self.period() {
+            Period::Range(span) => Some(span),
+            Period::SinceReset | Period::Recent => None,
+        }
     }
 
     pub fn is_frozen(&self) -> bool {
@@ -159,7 +152,11 @@ impl Model {
     }
 
     pub fn name(&self, region: RegionId) -> &str {
-        self.shown().region_name(region)
+        self.live().region_name(region)
+    }
+
+    pub fn source(&self, region: RegionId) -> Option<&Source> {
+        self.live().regions.get(&region)?.source.as_ref()
     }
 
     pub fn program(&self) -> &str {
@@ -167,12 +164,12 @@ impl Model {
     }
 
     pub fn live_pids(&self) -> Vec<u32> {
-        let alive = self.live.processes.values().filter(|process| process.ending.is_none());
+        let alive = self.live().processes.values().filter(|process| process.ending.is_none());
         alive.map(|process| process.pid).collect()
     }
 
     pub fn thread_name(&self, key: ThreadKey) -> String {
-        match self.shown().threads.get(&key) {
+        match self.shown().threads.get(&key).or(self.whole().threads.get(&key)) {
             Some(thread) if key.is_folded() => text::plural(thread.folded, "ended thread"),
             Some(thread) => format!("{} {}", thread.name, thread.tid),
             None => "an ended thread".into(),
@@ -184,33 +181,22 @@ impl Model {
             Scope::All => "all threads".into(),
             Scope::Thread(key) if key.is_folded() => self.thread_name(key),
             Scope::Thread(key) => format!("thread {}", self.thread_name(key)),
-            Scope::Process(key) => match self.shown().processes.get(&key) {
-                Some(process) => {
-                    format!("process {} {}", text::program_name(&process.command), process.pid)
-                }
-                None => "an ended process".into(),
+            Scope::Process(key) => match self.process(key) {
+                Some(Process { rank: None, .. }) => format!("process {}", self.process_name(key)),
+                _ => self.process_name(key),
             },
         }
     }
 
-    pub fn is_recent_only(&self) -> bool {
-        self.is_recent_only
+    pub fn process_name(&self, key: ImageKey) -> String {
+        match self.process(key) {
+            Some(Process { rank: Some(rank), .. }) => format!("rank {rank}"),
+            Some(process) => format!("{} {}", text::program_name(&process.command), process.pid),
+            None => "an ended process".into(),
+        }
     }
 
-    fn show_latest(&mut self) {
-        self.held = self.is_recent_only.then(|| {
-            let mut window = self.live.clone();
-            window.reset();
-            self.recent.iter().for_each(|news| window.merge(news));
-            window.run.clone_from(&self.live.run);
-            window
-        });
-        self.sum_up();
-    }
-
-    fn sum_up(&mut self) {
-        let shown = self.held.as_ref().unwrap_or(&self.live);
-        self.figures.update(shown, self.scope, &self.recent, &self.resident_bytes);
-        self.version += 1;
+    fn process(&self, key: ImageKey) -> Option<&Process> {
+        self.whole().processes.get(&key).or(self.shown().processes.get(&key))
     }
 }

@@ -2,6 +2,7 @@
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
+use vtop_shared::profile::Timing;
 
 use super::canvas::{Canvas, Pen, ROOMY_ROWS, take_top};
 use super::figures::{Figures, Rates};
@@ -62,7 +63,15 @@ pub fn draw(canvas: &mut Canvas, area: &mut Rect, model: &Model) {
         }
         let calls = text::plural(figures.overview.calls, "call");
         let regions = text::plural(figures.rows.len() as u64, "region");
+        let timings = model.run().into_iter().flat_map(|run| run.timing.values());
+        let muted = timings.filter(|&&timing| timing == Timing::Muted).count();
         pen.cut(&format!("{calls}, {regions}"), PLAIN);
+        for (count, kind) in [(figures.estimated, "timed by sample"), (muted, "muted")] {
+            let words = format!(", {} {kind}", text::full_count(count as u64));
+            if count > 0 && words.len() <= pen.room() {
+                pen.put(&words, PLAIN);
+            }
+        }
     }
 }
 

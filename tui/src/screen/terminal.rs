@@ -6,6 +6,7 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -96,6 +97,21 @@ impl Terminal {
         self.take_again()
     }
 
+    /// Runs a program on the terminal, which then has to be taken again. Ctrl-C and Ctrl-\ are for
+    /// that program alone: vtop would pass the one on to the traced program, and die of the other.
+    pub fn lend(&mut self, mut command: Command) -> io::Result<ExitStatus> {
+        give_back();
+        let tty = || self.tty.file.try_clone();
+        let mut child = command.stdin(tty()?).stdout(tty()?).stderr(tty()?).spawn()?;
+        let signals = [libc::SIGINT, libc::SIGQUIT];
+        let before = signals.map(|signal| set_action(signal, &action(libc::SIG_IGN, 0)));
+        let status = child.wait();
+        for (signal, action) in signals.into_iter().zip(&before) {
+            set_action(signal, action);
+        }
+        status
+    }
+
     /// Gives the terminal back, and writes there if it is still open.
     pub fn leave_with(self, text: &str) {
         give_back();
@@ -180,12 +196,60 @@ fn give_back_before_dying() {
         give_back();
         print_panic(panic);
     }));
+    let handler = on_fatal_signal as extern "C" fn(libc::c_int) as usize;
+    for signal in FATAL_SIGNALS {
+        set_action(signal, &action(handler, libc::SA_RESETHAND | libc::SA_ONSTACK));
+    }
+}
+
+fn action(handler: libc::sighandler_t, flags: libc::c_int) -> libc::sigaction {
     // SAFETY: all zeros are a valid `sigaction`, with an empty mask.
     let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
-    action.sa_sigaction = on_fatal_signal as extern "C" fn(libc::c_int) as usize;
-    action.sa_flags = libc::SA_RESETHAND | libc::SA_ONSTACK;
-    for signal in FATAL_SIGNALS {
-        // SAFETY: the action is valid, and its handler only reads atomics and makes system calls.
-        unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
+    (action.sa_sigaction, action.sa_flags) = (handler, flags);
+    action
+}
+
+/// Returns the action that it replaces.
+fn set_action(signal: libc::c_int, new: &libc::sigaction) -> libc::sigaction {
+    let mut old = action(libc::SIG_DFL, 0);
+    // SAFETY: both actions are valid. A handler is one that was set before, or the one above, which
+    // only reads atomics and makes system calls.
+    unsafe { libc::sigaction(signal, new, &mut old) };
+    old
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize};
+
+    use super::*;
+
+    /// The test runs itself again, on a terminal of its own.
+    #[test]
+    fn a_panic_on_any_thread_gives_the_terminal_back_before_it_is_printed() {
+        const IS_INNER: &str = "TEST_HAS_A_TERMINAL";
+        if std::env::var_os(IS_INNER).is_some() {
+            std::mem::forget(Terminal::take().unwrap());
+            return assert!(std::thread::spawn(|| panic!("last words")).join().is_err());
+        }
+        let pty = portable_pty::native_pty_system().openpty(PtySize::default()).unwrap();
+        let mode = || format!("{:?}", pty.master.get_termios().unwrap());
+        let (usual_mode, mut output) = (mode(), Vec::new());
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "--exact", std::thread::current().name().unwrap()]);
+        command.env(IS_INNER, "1");
+        command.env("RUST_BACKTRACE", "0");
+        let mut inner = pty.slave.spawn_command(command).unwrap();
+        drop(pty.slave);
+        let _ = pty.master.try_clone_reader().unwrap().read_to_end(&mut output);
+        assert!(inner.wait().unwrap().success());
+        assert!(output.windows(TAKE.len()).any(|bytes| bytes == TAKE));
+        let mut parser = vt100::Parser::new(24, 200, 0);
+        parser.process(&output);
+        let screen = parser.screen();
+        assert!(screen.contents().contains("last words") && !screen.alternate_screen());
+        assert!(!screen.hide_cursor() && mode() == usual_mode);
     }
 }

@@ -3,6 +3,7 @@
 use vtop_shared::profile::{Row, Scope, Timing};
 
 use super::app::Role;
+use super::digest::Period;
 use super::theme::Theme;
 use super::views::Scene;
 use crate::text::{self, NOT_MEASURED};
@@ -61,13 +62,18 @@ pub fn signal(number: i32) -> String {
 }
 
 /// The time that the figures cover.
-pub fn window(scene: &Scene) -> &'static str {
-    if scene.model.is_recent_only() {
-        "last 5 s"
-    } else if scene.role != Role::Replay && scene.model.shown().span.start_ns > 0 {
-        "since reset"
-    } else {
-        "whole run"
+pub fn window(scene: &Scene) -> String {
+    let span = scene.model.shown().span;
+    match scene.model.period() {
+        Period::Recent => "last 5 s".into(),
+        Period::Range(_) => {
+            let [start, end] = [span.start_ns, span.end_ns].map(|ns| ns as f64 / 1e9);
+            format!("{start:.2}s to {end:.2}s")
+        }
+        Period::SinceReset if scene.role != Role::Replay && span.start_ns > 0 => {
+            "since reset".into()
+        }
+        Period::SinceReset => "whole run".into(),
     }
 }
 
@@ -84,6 +90,8 @@ pub fn no_regions(scene: &Scene) -> String {
         "Waiting for the first figures.".into()
     } else if !model.figures.rows.is_empty() && !scene.search.is_empty() {
         format!("No region matches \"{}\". Esc clears the search.", scene.search)
+    } else if model.range().is_some() {
+        "No calls in the marked range. Press w to leave it.".into()
     } else if model.is_paused() && scene.role != Role::Replay && !model.is_finished() {
         "Tracing is off: press Space.".into()
     } else if model.scope() != Scope::All {
@@ -93,7 +101,8 @@ pub fn no_regions(scene: &Scene) -> String {
     } else if model.is_finished() || scene.role == Role::Replay {
         "No calls were seen.".into()
     } else if times.idle_rate().is_some_and(|idle| idle > 0.99) {
-        "No calls yet: every thread is waiting. Press 4 to see them.".into()
+        let since = if model.shown().span.start_ns > 0 { "since the reset" } else { "yet" };
+        format!("No calls {since}: every thread is waiting. Press 4 to see why.")
     } else {
         "No calls yet.".into()
     }

@@ -8,6 +8,7 @@ use vtop_shared::profile::Timing;
 use vtop_shared::protocol::Control;
 
 use super::{App, Effect, Role, scene};
+use crate::screen::digest::{Job, Period};
 use crate::screen::keys::{self, Action, Move, Place};
 use crate::screen::link::Question;
 use crate::screen::views::{Detail, Help, Jump, Menu, Scene};
@@ -99,6 +100,9 @@ impl App {
             Action::Open if self.mode.is_some() => self.mode = None,
             Action::Back if self.views.close_page() => {}
             Action::Back if !self.search.is_empty() => self.search.clear(),
+            Action::Back if self.place() == Place::Timeline && self.model.range().is_some() => {
+                self.jobs.push(Job::Period(Period::SinceReset));
+            }
             Action::Search => self.mode = Some(Place::Searching),
             Action::Tab(tab) => self.views.show(tab),
             Action::ToggleFlame => self.views.toggle_flame(),
@@ -107,11 +111,8 @@ impl App {
             Action::ShowFindings => self.views.open(Menu::findings()),
             Action::PickScope => self.views.open(Menu::scopes(scene!(self))),
             Action::Freeze => self.freeze(!self.model.is_frozen()),
-            Action::ToggleWindow if self.role == Role::Replay => self.refuse_in_replay(),
-            Action::ToggleWindow => {
-                self.freeze(false);
-                self.model.toggle_window();
-            }
+            Action::ToggleWindow => self.toggle_window(),
+            Action::Edit => self.edit(),
             Action::ToggleTracing => self.toggle_tracing(),
             Action::Reset => self.control(Control::Reset),
             Action::ResetRegion | Action::Mute | Action::TraceFully => self.control_region(action),
@@ -149,18 +150,43 @@ impl App {
         match self.views.current(scene).act(action, scene) {
             Some(Jump::Region(region)) => self.views.open(Detail::new(region)),
             Some(Jump::Scope(scope)) => {
-                self.model.set_scope(scope);
+                self.jobs.push(Job::Scope(scope));
                 if !self.views.close_page() {
                     self.views.show(0);
                 }
+            }
+            Some(Jump::Range(span)) => {
+                self.say("Every view shows the marked range. w or Esc ends that.");
+                self.jobs.push(Job::Period(Period::Range(span)));
             }
             None => {}
         }
     }
 
+    fn toggle_window(&mut self) {
+        let period = match self.model.period() {
+            Period::SinceReset if self.role == Role::Replay => {
+                return self.say("This is a replay: mark a range with [ and ] in view 3.");
+            }
+            Period::SinceReset => Period::Recent,
+            Period::Recent | Period::Range(_) => Period::SinceReset,
+        };
+        self.freeze(false);
+        self.jobs.push(Job::Period(period));
+    }
+
+    fn edit(&mut self) {
+        let scene = scene!(self);
+        let Some(region) = self.views.current(scene).region(scene) else { return };
+        match self.model.source(region) {
+            Some(source) => self.effects.push(Effect::Edit(source.clone())),
+            None => self.say("This region has no source line: build its code with -g."),
+        }
+    }
+
     fn freeze(&mut self, is_frozen: bool) {
         if is_frozen != self.model.is_frozen() {
-            self.model.freeze(is_frozen);
+            self.jobs.push(self.model.freeze(is_frozen));
             self.views.output.emulator.freeze(is_frozen);
         }
     }

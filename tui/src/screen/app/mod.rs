@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Size;
 use rustix::process::Signal;
-use vtop_shared::profile::{Run, Timing};
+use vtop_shared::profile::{Run, Source, Timing};
 use vtop_shared::protocol::Control;
 
 use self::input::Pointer;
@@ -17,6 +17,7 @@ use self::poll::Poll;
 use super::Outcome;
 use super::canvas::{Canvas, Targets};
 use super::chrome::{self, Chrome};
+use super::digest::{Digested, Job};
 use super::inbox::Message;
 use super::keys::Place;
 use super::link::{Answer, Question};
@@ -24,6 +25,7 @@ use super::model::Model;
 use super::theme::Theme;
 use super::views::{Scene, Views};
 use super::wording;
+use crate::text;
 
 const UPDATE_PERIOD: Duration = Duration::from_millis(250);
 const SLOWEST_UPDATE_PERIOD: Duration = Duration::from_secs(2);
@@ -49,6 +51,7 @@ pub enum Effect {
     Signal(Signal),
     Quit(Outcome),
     Suspend,
+    Edit(Source),
     Redraw,
     Mouse(bool),
 }
@@ -74,14 +77,17 @@ pub struct App {
     controls: VecDeque<Control>,
     updates: Poll,
     output: Poll,
-    /// Whether this turn of the loop took in an update.
-    has_updated: bool,
+    /// How long the update took that this turn of the loop shows.
+    update_time: Option<Duration>,
+    /// The last one that was asked for.
+    excerpt: Option<Source>,
     is_dirty: bool,
     /// vtop was told to end, and waits for the program to.
     is_terminating: bool,
     hung_up: Option<Instant>,
     has_terminal: bool,
     effects: Vec<Effect>,
+    jobs: Vec<Job>,
 }
 
 /// Borrows the fields one by one, so that the views stay free to change.
@@ -118,12 +124,14 @@ impl App {
             controls: VecDeque::new(),
             updates: Poll::due(now),
             output: Poll::due(now),
-            has_updated: false,
+            update_time: None,
+            excerpt: None,
             is_dirty: true,
             is_terminating: false,
             hung_up: None,
             has_terminal: true,
             effects: Vec::new(),
+            jobs: Vec::new(),
         }
     }
 
@@ -132,6 +140,7 @@ impl App {
         match message {
             Message::Input(event) => self.input(event),
             Message::Answer(answer) => self.answer(answer),
+            Message::Digested(digested) => self.show(digested),
             Message::Continued => self.effects.push(Effect::Redraw),
             Message::Terminate(signal) => self.terminate(signal),
             Message::TerminalClosed => {
@@ -159,7 +168,7 @@ impl App {
         {
             self.ask(Question::History(scope));
         }
-        if self.output.take_turn(now) && self.role != Role::Replay {
+        if self.output.take_turn(now) {
             self.ask(Question::Output { offset: self.views.output.emulator.offset() });
         }
         // Without a collector, nobody reads a launched program's terminal until the screen closes.
@@ -181,8 +190,9 @@ impl App {
 
     /// Learns how long a turn of the loop took.
     pub fn spent(&mut self, time: Duration) {
-        if std::mem::take(&mut self.has_updated) {
-            self.updates.put_off(self.now + (time * REST_PER_WORK).min(SLOWEST_UPDATE_PERIOD));
+        if let Some(update_time) = self.update_time.take() {
+            let rest = (time + update_time) * REST_PER_WORK;
+            self.updates.put_off(self.now + rest.min(SLOWEST_UPDATE_PERIOD));
         }
     }
 
@@ -207,12 +217,27 @@ impl App {
         if let Some(area) = chrome.draw(&mut canvas) {
             self.views.current(scene).draw(&mut canvas, area, scene);
         }
+        let wanted = canvas.wanted_excerpt.take();
         self.targets = canvas.targets;
         if self.place() == Place::Timeline
             && let Some(query) = self.views.timeline.take_query(scene)
         {
             self.ask(Question::Timeline(query));
         }
+        if let Some(source) = wanted.filter(|it| self.excerpt.as_ref() != Some(it)) {
+            self.excerpt = Some(source.clone());
+            self.ask(Question::Excerpt(source));
+        }
+    }
+
+    /// The editor has ended, or could not start.
+    pub fn edited(&mut self, complaint: Option<String>) {
+        (self.excerpt, self.is_dirty) = (None, true);
+        complaint.into_iter().for_each(|words| self.say(words));
+    }
+
+    pub fn take_jobs(&mut self) -> Vec<Job> {
+        std::mem::take(&mut self.jobs)
     }
 
     pub fn last_output(&mut self) -> String {
@@ -239,14 +264,10 @@ impl App {
 
     fn answer(&mut self, answer: Answer) {
         match answer {
-            Answer::Update(update, resident_bytes) => {
-                if let Some(update) = update {
-                    self.model.update(*update, resident_bytes);
-                    (self.has_updated, self.is_dirty) = (true, true);
-                }
-                if !self.model.is_finished() {
-                    self.updates.answered(self.now + UPDATE_PERIOD);
-                }
+            Answer::Update(None, _) => self.await_update(),
+            Answer::Update(Some(update), resident_bytes) => {
+                self.model.preview(&update);
+                self.jobs.push(Job::Update(update, resident_bytes));
                 if self.model.has_ended() && self.mode == Some(Place::Quitting)
                     || self.model.is_finished() && self.mode == Some(Place::Typing)
                 {
@@ -258,8 +279,9 @@ impl App {
                 self.views.timeline.answer(query, window);
                 self.is_dirty = true;
             }
-            Answer::History(history) => {
-                self.model.set_history(&history);
+            Answer::History(history) => self.jobs.push(Job::History(history)),
+            Answer::Excerpt(source, excerpt) => {
+                self.model.keep_excerpt(source, excerpt);
                 self.is_dirty = true;
             }
             Answer::Controlled(control) => {
@@ -271,6 +293,22 @@ impl App {
             // A collector may leave once its run is over.
             Answer::Lost(_) if self.model.is_finished() => {}
             Answer::Lost(why) => (self.lost, self.mode, self.is_dirty) = (Some(why), None, true),
+        }
+    }
+
+    fn show(&mut self, Digested { snapshot, update_time, refusal }: Digested) {
+        self.model.show(snapshot);
+        self.is_dirty = true;
+        refusal.into_iter().for_each(|words| self.say(words));
+        if update_time.is_some() {
+            self.update_time = update_time;
+            self.await_update();
+        }
+    }
+
+    fn await_update(&mut self) {
+        if !self.model.is_finished() {
+            self.updates.answered(self.now + UPDATE_PERIOD);
         }
     }
 
@@ -302,7 +340,10 @@ impl App {
             Control::SetTiming(region, timing) => match timing {
                 Timing::Adaptive => format!("{} is timed as usual again.", name(region)),
                 Timing::Full => {
-                    format!("Timing every call of {}: watch the overhead.", name(region))
+                    let figures = &self.model.figures;
+                    let cost = figures.row(region).and_then(|row| figures.cost_of_timing(row));
+                    let cost = cost.map(|it| format!(": overhead ~+{}%", text::percent(it)));
+                    format!("Tracing {} fully{}.", name(region), cost.unwrap_or_default())
                 }
                 Timing::Muted => format!("{} is muted: counted, not timed.", name(region)),
             },

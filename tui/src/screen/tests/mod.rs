@@ -1,6 +1,7 @@
 //! The screen on a scripted run: what it shows, and what its keys do.
 
 mod script;
+mod timeline;
 
 use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use proptest::prelude::*;
@@ -8,7 +9,7 @@ use proptest::test_runner::{Config, RngSeed};
 use ratatui::layout::Size;
 use ratatui::style::Color;
 use rustix::process::Signal;
-use vtop_shared::profile::{Ending, Notice, Profile, Scope, Span, Timing};
+use vtop_shared::profile::{Ending, Notice, Profile, Scope, Source, Span, Timing};
 use vtop_shared::protocol::{Control, Update};
 
 use self::script::*;
@@ -204,6 +205,41 @@ fn the_timeline_fits_a_call_and_opens_its_detail() {
 }
 
 #[test]
+fn the_detail_has_the_source_and_e_opens_it() {
+    let (mut screen, mut news, file) =
+        (usual(), second(11), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, "// one\nvoid stencil_sweep(void) {\n\tputs(\"\x1b[2J\");\n").unwrap();
+    let source = Source { file: file.path().to_str().unwrap().into(), line: 2 };
+    news.regions.get_mut(&id("stencil_sweep")).unwrap().source = Some(source.clone());
+    news.regions.get_mut(&id("pack_halo")).unwrap().source =
+        Some(Source { file: "/gone.c".into(), line: 9 });
+    screen.update(Update::Merge(news));
+    screen.line(&format!("stencil_sweep  {source}"));
+    screen.press("\r").line("2  void stencil_sweep(void) {");
+    screen.line(r#"3      puts("\x1b[2J");"#);
+    assert_eq!(screen.press("e").effects, [Effect::Edit(source)]);
+    screen.press("1jj\r").line("Cannot read /gone.c: No such file");
+    screen.press("1je").line("no source line");
+}
+
+#[test]
+fn tracing_a_region_fully_states_its_cost() {
+    let (mut screen, mut profile) = (usual(), second(1));
+    // 120,950 timed calls of 40 ns each, and 2,274,300 more in 2 s.
+    profile.threads.get_mut(&MAIN).unwrap().times.timing_ns = 40 * 120_950;
+    screen.update(Update::Replace(profile));
+    screen.answer(Answer::Controlled(Control::SetTiming(id("cell_flux"), Timing::Full)));
+    screen.line("Tracing cell_flux fully: overhead ~+4.6%.");
+}
+
+#[test]
+fn n_goes_from_match_to_match() {
+    let mut screen = usual();
+    screen.press("2/l\rn").line("main > stencil_sweep");
+    screen.press("N").line("worker_loop > pack_halo");
+}
+
+#[test]
 fn clicks_select_sort_and_open() {
     let (mut screen, down) = (usual(), MouseEventKind::Down(MouseButton::Left));
     screen.receive(mouse(down, 58, 6));
@@ -274,7 +310,7 @@ proptest! {
         name in "(\\PC|[\x00-\x1f計\u{202e}\u{301}]){0,90}",
         output in "(\x1b\\[[0-9;?]{0,5}[@-~]|[計é\u{301}\r\n\t\x08a]|\x1b[78Mc]){0,200}",
         steps in prop::collection::vec(
-            ("[1-8]?[jkhlHLvz=+<>swpf?!/\r\t\x1b-]{0,6}", 0..170_u16, 0..45_u16, any::<(u8, u8)>()),
+            ("[1-8]?[jkhlHLvznN\\[\\]=+<>swpf?!/\r\t\x1b-]{0,6}", 0..170_u16, 0..45_u16, any::<(u8, u8)>()),
             12,
         ),
     ) {

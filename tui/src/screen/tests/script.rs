@@ -12,8 +12,9 @@ use vtop_shared::protocol::Update;
 use vtop_shared::trace::Store;
 
 use crate::screen::app::{App, Effect, Role};
+use crate::screen::digest::Digest;
 use crate::screen::inbox::Message;
-use crate::screen::link::{Answer, Question};
+use crate::screen::link::{self, Answer, Question};
 use crate::screen::theme::{Colours, Theme};
 use crate::text::{self, Charset};
 
@@ -145,7 +146,8 @@ pub struct Screen {
     app: App,
     pub size: Size,
     now: Instant,
-    store: Store,
+    pub store: Store,
+    pub digest: Digest,
     /// All but the questions that are asked over and over.
     pub effects: Vec<Effect>,
     pub buffer: Buffer,
@@ -155,7 +157,15 @@ impl Screen {
     pub fn empty(role: Role, theme: Theme, width: u16, height: u16) -> Self {
         let (now, size) = (Instant::now(), Size::new(width, height));
         let app = App::new(role, theme, now);
-        Self { app, size, now, store: events(10), effects: Vec::new(), buffer: Buffer::default() }
+        Self {
+            app,
+            size,
+            now,
+            store: events(10),
+            digest: Digest::default(),
+            effects: Vec::new(),
+            buffer: Buffer::default(),
+        }
     }
 
     /// Ten seconds into a launched run.
@@ -177,6 +187,9 @@ impl Screen {
 
     pub fn receive(&mut self, message: Message) {
         self.app.receive(message, self.now);
+        for job in self.app.take_jobs() {
+            self.app.receive(Message::Digested(self.digest.take(job)), self.now);
+        }
         self.app.tick(self.size, self.now);
         self.buffer = Buffer::empty(Rect::from((Position::ORIGIN, self.size)));
         self.app.draw(&mut self.buffer);
@@ -186,6 +199,7 @@ impl Screen {
                     let window = self.store.timeline(&query);
                     self.answer(Answer::Timeline(query, window));
                 }
+                Effect::Ask(Question::Excerpt(source)) => self.answer(link::excerpt(source)),
                 Effect::Ask(
                     Question::Update(_)
                     | Question::History(_)

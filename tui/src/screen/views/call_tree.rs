@@ -126,6 +126,9 @@ impl View for CallTree {
     fn act(&mut self, action: Action, scene: &Scene) -> Option<Jump> {
         self.is_steered = true;
         self.list.act(action);
+        self.list.seek(action, |&path| {
+            scene.tree().node(path).is_some_and(|it| scene.matches(it.region))
+        });
         let (tree, node) = (scene.tree(), self.selected(scene)?);
         let has_children = tree.children(tree.index(node.path)).next().is_some();
         match action {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use vtop_shared::ids::{RegionId, ThreadKey};
 use vtop_shared::profile::{Counts, RegionStats, Row, TimeBasis, Timing, WaitReason};
 
-use super::{Jump, Scene, Seen, View, histogram};
+use super::{Jump, Scene, Seen, View, histogram, source};
 use crate::report::counters;
 use crate::screen::canvas::{Canvas, take_bottom, take_top};
 use crate::screen::keys::{Action, Place};
@@ -22,6 +22,10 @@ const SIDE_BY_SIDE_FROM_WIDTH: u16 = 80;
 const FIGURE_CELLS: usize = 18;
 /// A counter's name and figure.
 const COUNTER_CELLS: usize = 24;
+
+/// Of those that the threads keep from the source.
+const MAX_THREAD_ROWS: u16 = 9;
+const MIN_SOURCE_ROWS: u16 = 4;
 
 /// The calls between the subject and a caller or a callee.
 #[derive(Clone, Copy, Default)]
@@ -254,8 +258,12 @@ impl View for Detail {
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect, scene: &Scene) {
         let model = scene.model;
-        let place = model.shown().regions.get(&self.subject);
-        let place = place.map(|region| format!("{}+{:#x}, ", region.module, region.offset));
+        let source = model.source(self.subject);
+        let place = model.shown().regions.get(&self.subject).map(|region| match source {
+            Some(source) => format!("{source} in {}, ", region.module),
+            None if region.offset == 0 => format!("{}, ", region.group),
+            None => format!("{}+{:#x}, ", region.module, region.offset),
+        });
         canvas.rule(take_top(&mut area, 1), &(place.unwrap_or_default() + &wording::extent(scene)));
         let mut name_area = Rect { height: (area.height / 6).max(1), ..area };
         canvas.paragraph(&mut name_area, model.name(self.subject), canvas.theme.key());
@@ -267,17 +275,25 @@ impl View for Detail {
         self.draw_facts(canvas, &mut area, row, scene);
         if !row.stats.durations.buckets().is_empty() && model.timing(self.subject) != Timing::Muted
         {
-            let rows = (area.height / 3).clamp(2, 9);
+            let rows = (area.height / if source.is_some() { 4 } else { 3 }).clamp(2, 9);
             histogram::draw(canvas, take_top(&mut area, rows), &row.stats.durations);
         }
         // Each list wants a row for its rule and one for each entry.
         let wanted = |entries: usize| entries.clamp(1, 100) as u16 + 1;
         let [callers, callees] = self.panes.each_ref().map(|pane| wanted(pane.edges.len()));
         let is_wide = area.width >= SIDE_BY_SIDE_FROM_WIDTH;
-        let has_room = area.height >= 8;
+        let pane_rows = if is_wide { callers.max(callees) } else { callers + callees };
+        if let Some(source) = source {
+            let list_rows = pane_rows + wanted(self.threads.len()).min(MAX_THREAD_ROWS);
+            let rows = area.height.saturating_sub(list_rows).max(area.height * 2 / 5);
+            if rows >= MIN_SOURCE_ROWS {
+                source::draw(canvas, take_bottom(&mut area, rows), source, scene);
+            }
+        }
+        let has_room = area.height >= 8 || area.height >= pane_rows + 2;
         if has_room {
-            let rows = wanted(self.threads.len()).min(area.height / 3 + 1);
-            let pane_rows = if is_wide { callers.max(callees) } else { callers + callees };
+            let most = area.height.saturating_sub(pane_rows).max(area.height / 3 + 1);
+            let rows = wanted(self.threads.len()).min(most);
             area.height = area.height.min(pane_rows + rows);
             self.draw_threads(canvas, take_bottom(&mut area, rows), scene);
         }

@@ -7,9 +7,13 @@ use vtop_shared::ids::{PathId, RegionId};
 use super::{Jump, Scene, View};
 use crate::screen::canvas::Canvas;
 use crate::screen::keys::{Action, Move, Place};
+use crate::screen::list::next_match;
 use crate::screen::theme::STRONG;
 use crate::screen::wording::{self, fraction};
 use crate::text;
+
+/// Narrower frames leave their room at the end of their row.
+const MIN_CELLS: f64 = 0.25;
 
 struct Frame {
     path: PathId,
@@ -32,25 +36,22 @@ impl Flame {
     /// Visits only the frames that are at least a cell wide.
     fn lay_out(&mut self, width: u16, scene: &Scene) {
         let tree = scene.tree();
-        let by_name = |parent| {
-            let mut children: Vec<_> = tree.children(parent).collect();
-            children.sort_by_key(|&index| scene.model.name(tree.nodes[index].region));
-            children
-        };
         let zoomed = self.zoomed.and_then(|path| tree.index(path));
-        let outermost = zoomed.map_or_else(|| by_name(None), |index| vec![index]);
+        let outermost = zoomed.map_or_else(|| tree.children(None).collect(), |index| vec![index]);
         let whole_ns: f64 = outermost.iter().map(|&index| tree.nodes[index].total_ns as f64).sum();
         let cells_per_ns = f64::from(width) / whole_ns.max(1.0);
         self.frames.clear();
         let mut pending = vec![(outermost, 0, 0.0, f64::from(width))];
-        while let Some((siblings, row, mut left, limit)) = pending.pop() {
+        while let Some((mut siblings, row, mut left, limit)) = pending.pop() {
+            siblings.retain(|&index| tree.nodes[index].total_ns as f64 * cells_per_ns >= MIN_CELLS);
+            siblings.sort_by_key(|&index| scene.model.name(tree.nodes[index].region));
             for index in siblings {
                 let node = &tree.nodes[index];
                 let right = f64::min(left + node.total_ns as f64 * cells_per_ns, limit);
                 let (start, end) = (left.round() as u16, right.round() as u16);
                 if end > start {
                     self.frames.push(Frame { path: node.path, row, start, cells: end - start });
-                    pending.push((by_name(Some(index)), row + 1, left, right));
+                    pending.push((tree.children(Some(index)).collect(), row + 1, left, right));
                 }
                 left = right;
             }
@@ -63,7 +64,7 @@ impl Flame {
         self.frames.iter().position(|frame| Some(frame.path) == self.selected).unwrap_or(0)
     }
 
-    fn neighbour(&self, action: Action) -> Option<&Frame> {
+    fn neighbour(&self, action: Action, scene: &Scene) -> Option<&Frame> {
         let position = self.position();
         let from = self.frames.get(position)?;
         let in_row = |row| self.frames.iter().filter(move |frame| frame.row == row);
@@ -79,7 +80,11 @@ impl Flame {
                 .max_by_key(|frame| frame.cells),
             Action::Move(Move::First | Move::PageUp) => self.frames.first(),
             Action::Move(Move::Last | Move::PageDown) => self.frames.last(),
-            _ => None,
+            _ => {
+                let node = |index: usize| scene.tree().node(self.frames[index].path);
+                let matches = |index| node(index).is_some_and(|node| scene.matches(node.region));
+                self.frames.get(next_match(position, self.frames.len(), action, matches)?)
+            }
         }
     }
 }
@@ -137,7 +142,7 @@ impl View for Flame {
             Action::Open => return self.region(scene).map(Jump::Region),
             Action::Fit => self.zoomed = Some(self.frames.get(self.position())?.path),
             Action::Back => self.zoomed = None,
-            _ => self.selected = Some(self.neighbour(action)?.path),
+            _ => self.selected = Some(self.neighbour(action, scene)?.path),
         }
         None
     }

@@ -26,17 +26,19 @@ impl Menu {
         Self::Findings(List::default())
     }
 
-    /// The scopes of this moment, so that none moves while the user picks. Live processes are first.
+    /// The scopes of this moment, so that none moves while the user picks. Ranks are first, in
+    /// their order, and then live processes.
     pub fn scopes(scene: &Scene) -> Self {
         let profile = scene.model.shown();
         let mut by_process = BTreeMap::<_, Vec<_>>::new();
         for &key in profile.threads.keys() {
             let has_ended = profile.processes.get(&key.image).is_none_or(|it| it.ending.is_some());
-            by_process.entry((has_ended, key.image)).or_default().push(key);
+            let (rank, image) = profile.order_of(key.image);
+            by_process.entry((rank, has_ended, image)).or_default().push(key);
         }
         let has_many = by_process.len() > 1;
         let mut scopes = vec![Scope::All];
-        for ((_, image), threads) in by_process {
+        for ((.., image), threads) in by_process {
             let is_listed = has_many && !threads[0].is_folded();
             scopes.extend(is_listed.then_some(Scope::Process(image)));
             if !is_listed || threads.len() > 1 {

@@ -11,6 +11,7 @@ mod histogram;
 mod menu;
 mod output;
 mod regions;
+mod source;
 mod threads;
 mod timeline;
 mod usage;
@@ -19,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use ratatui::layout::{Rect, Size};
 use vtop_shared::ids::RegionId;
-use vtop_shared::profile::Scope;
+use vtop_shared::profile::{Scope, Span};
 
 pub use self::detail::Detail;
 pub use self::help::Help;
@@ -54,7 +55,7 @@ impl Scene<'_> {
     }
 
     pub fn tree(&self) -> &Tree {
-        self.model.figures.tree(self.model.shown(), self.model.scope())
+        &self.model.figures.tree
     }
 
     /// Rows change places once a second, and not while the user is moving among them.
@@ -70,6 +71,7 @@ impl Scene<'_> {
 pub enum Jump {
     Region(RegionId),
     Scope(Scope),
+    Range(Span),
 }
 
 pub trait View {

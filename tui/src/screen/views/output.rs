@@ -29,13 +29,19 @@ impl Output {
             return None;
         }
         Some(match (scene.role, model.run().is_none_or(|run| run.has_terminal)) {
-            (Role::Replay, _) => "A replay does not show the program's output.".into(),
+            (Role::Replay, false) => {
+                format!(
+                    "A trace has the output only if the program ran under the screen: vtop {program}"
+                )
+            }
             (Role::Attached, false) => format!(
                 "vtop is attached, so {program} still writes to its own terminal. \
                  Start it under vtop to see that here."
             ),
             (Role::Launched, false) => format!("The input and output of {program} are redirected."),
-            _ if model.is_finished() => format!("{program} wrote nothing to its terminal."),
+            (role, _) if role == Role::Replay || model.is_finished() => {
+                format!("{program} wrote nothing to its terminal.")
+            }
             _ => format!("{program} has written nothing to its terminal yet. Press i to type."),
         })
     }

@@ -9,6 +9,7 @@ use vtop_shared::profile::{Row, Scope, Timing};
 
 use super::{Detail, Jump, Scene, Seen, View};
 use crate::screen::canvas::{Canvas, take_left, take_top};
+use crate::screen::digest::Period;
 use crate::screen::keys::{Action, Place};
 use crate::screen::list::List;
 use crate::screen::table::{Column, Order, Sorting, Table};
@@ -25,8 +26,10 @@ const COLUMNS: &[Column] = &[
     Column::new("P99", 8, 120),
     Column::new("CALLS/S", 9, 120),
     Column::new("MODULE", MODULE_CELLS + 2, 120),
+    Column::new("HISTORY", HISTORY_CELLS + 2, 120),
 ];
-const MODULE_CELLS: usize = 16;
+const MODULE_CELLS: usize = 12;
+const HISTORY_CELLS: usize = 8;
 const DETAIL_FROM_WIDTH: u16 = 160;
 const DETAIL_CELLS: u16 = 70;
 
@@ -34,8 +37,8 @@ pub struct Regions {
     list: List<RegionId>,
     sorting: Sorting,
     seen: Seen,
-    /// When the rows were sorted, and for which scope.
-    sorted: Option<(Instant, Scope)>,
+    /// When the rows were sorted, and for what.
+    sorted: Option<(Instant, Scope, Period)>,
     is_stale: bool,
     beside: Option<Detail>,
 }
@@ -60,22 +63,23 @@ impl Regions {
             model.figures.rows.iter().filter(|row| scene.matches(row.id)).collect();
         let Order { column, is_falling } = self.sorting.order;
         match column {
-            0 => rows.sort_by_key(|row| model.name(row.id)),
-            8 => rows.sort_by_key(|row| module(row.id, scene)),
+            0 => rows.sort_by_cached_key(|row| model.name(row.id)),
+            8 => rows.sort_by_cached_key(|row| module(row.id, scene)),
             _ => rows.sort_by_cached_key(|row| match column {
                 1 | 2 => (Some(row.self_ns), row.calls),
                 3 => (Some(row.total_ns), None),
                 4 => (row.calls, None),
                 5 => (row.mean_ns(), None),
                 6 => (row.stats.durations.percentile_ns(0.99), None),
-                _ => (model.figures.calls_per_second(row), None),
+                7 => (model.figures.calls_per_second(row), None),
+                _ => (shares(row.id, scene).last().map(|share| (share * 1e6) as u64), None),
             }),
         }
         if is_falling {
             rows.reverse();
         }
         self.list.replace(rows.into_iter().map(|row| row.id).collect());
-        (self.sorted, self.is_stale) = (Some((scene.now, model.scope())), false);
+        (self.sorted, self.is_stale) = (Some((scene.now, model.scope(), model.period())), false);
     }
 
     /// Drops the rows that are gone and adds the new ones last, without moving any other.
@@ -94,8 +98,12 @@ impl Regions {
         let (theme, figures) = (canvas.theme, &scene.model.figures);
         let mut panel = canvas.panel(area);
         canvas.rule(panel.title, &wording::extent(scene));
-        let table = Table::new(COLUMNS, area.width);
+        let has_history = !figures.region_history.is_empty();
+        let table = Table::new(&COLUMNS[..COLUMNS.len() - usize::from(!has_history)], area.width);
         self.sorting.draw(&table, canvas, take_top(&mut panel.body, 1), ["REGION", "SHARE"]);
+        let seconds = figures.region_history.iter().rev().take(HISTORY_CELLS);
+        let most_share =
+            seconds.flat_map(|it| it.values().copied()).fold(f64::MIN_POSITIVE, f64::max);
         let longest_ns = figures.rows.first().map_or(0, |row| row.self_ns);
         self.list.draw(canvas, panel.body, |canvas, area, &id| {
             let Some(row) = figures.row(id) else { return 0 };
@@ -110,6 +118,7 @@ impl Regions {
                 times.p99,
                 or_unmeasured(figures.calls_per_second(row), text::count),
                 module,
+                shares(id, scene).map(|share| theme.level(share / most_share)).collect(),
             ];
             let waiting_ns = row.stats.waiting_ns.min(row.self_ns);
             let bar = [
@@ -158,8 +167,9 @@ impl View for Regions {
             }
             self.sorted = None;
         }
-        let sorted = self.sorted.filter(|&(_, scope)| scope == scene.model.scope());
-        let is_due = scene.may_sort_again(sorted.map(|(at, _)| at)) || self.list.items().is_empty();
+        let sorted =
+            self.sorted.filter(|it| (it.1, it.2) == (scene.model.scope(), scene.model.period()));
+        let is_due = scene.may_sort_again(sorted.map(|it| it.0)) || self.list.items().is_empty();
         if sorted.is_none() || is_due && (has_new_figures || self.is_stale) {
             self.sort(scene);
         } else if has_new_figures {
@@ -187,6 +197,7 @@ impl View for Regions {
             self.sorted = None;
         }
         self.list.act(action);
+        self.list.seek(action, |_| true);
         self.region(scene).filter(|_| action == Action::Open).map(Jump::Region)
     }
 
@@ -197,6 +208,13 @@ impl View for Regions {
 
 fn module<'a>(id: RegionId, scene: &'a Scene) -> &'a str {
     scene.model.shown().regions.get(&id).map_or("", |region| &region.module)
+}
+
+/// The region's share of each of the last seconds.
+fn shares(id: RegionId, scene: &Scene) -> impl Iterator<Item = f64> {
+    let seconds = &scene.model.figures.region_history;
+    let seconds = seconds.range(seconds.len().saturating_sub(HISTORY_CELLS)..);
+    seconds.map(move |shares| shares.get(&id).copied().unwrap_or(0.0))
 }
 
 fn draw_selection(canvas: &mut Canvas, area: Rect, row: &Row, scene: &Scene) {
@@ -215,5 +233,6 @@ fn draw_selection(canvas: &mut Canvas, area: Rect, row: &Row, scene: &Scene) {
         Some(_) => pen.at_end(&format!("  p50 {p50}  p99 {p99}  max {max}"), PLAIN),
         None => pen.at_end("  seen only by sampling", PLAIN),
     };
-    pen.put(&theme.charset.name(name, pen.room()), STRONG).gap(2).cut(module, theme.faint());
+    let place = scene.model.source(row.id).map_or(module.into(), ToString::to_string);
+    pen.put(&theme.charset.name(name, pen.room()), STRONG).gap(2).cut(&place, theme.faint());
 }

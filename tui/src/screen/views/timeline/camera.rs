@@ -22,6 +22,11 @@ impl Grid {
         self.start_ns.saturating_add(self.width_ns())
     }
 
+    pub fn span_of(self, column: usize) -> Span {
+        let start_ns = self.start_ns.saturating_add(self.column_ns.saturating_mul(column as u64));
+        Span { start_ns, end_ns: start_ns.saturating_add(self.column_ns) }
+    }
+
     pub fn column_of(self, at_ns: u64) -> Option<usize> {
         let column = at_ns.checked_sub(self.start_ns)? / self.column_ns;
         (column < self.columns.into()).then_some(column as usize)
@@ -64,11 +69,13 @@ impl Camera {
     }
 
     pub fn grid(&self) -> Grid {
-        let whole_run = || steps().find(|step| self.last_ns() / step < self.columns.into());
+        let fits = |step: &u64| self.last_ns() / step < self.columns.into();
+        let whole_run = || steps().find(fits);
         let column_ns = match self.zoom {
             Zoom::ColumnNs(column_ns) => column_ns,
             Zoom::Usual if !self.is_over => whole_run().unwrap_or(1).min(USUAL_COLUMN_NS),
-            Zoom::Usual | Zoom::WholeRun => whole_run().unwrap_or(1),
+            Zoom::WholeRun if !self.is_over => whole_run().unwrap_or(1),
+            Zoom::Usual | Zoom::WholeRun => fine_steps().find(fits).unwrap_or(1),
         };
         let last = self.columns.saturating_sub(1);
         let column = self.anchor.map_or(last, |anchor| anchor.column.min(last));
@@ -146,6 +153,13 @@ impl Camera {
 /// 1, 2, 5, 10, 20 and so on.
 fn steps() -> impl Iterator<Item = u64> {
     (0..19).flat_map(|power| [1, 2, 5].map(|step| step * 10_u64.pow(power)))
+}
+
+/// For a run that grows no longer, so that it fills the view.
+fn fine_steps() -> impl Iterator<Item = u64> {
+    (0..17).flat_map(|power| {
+        [10, 12, 15, 20, 25, 30, 40, 50, 60, 80].map(|step| step * 10_u64.pow(power))
+    })
 }
 
 #[cfg(test)]

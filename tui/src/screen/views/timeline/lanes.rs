@@ -2,46 +2,82 @@
 
 use ratatui::style::Style;
 use vtop_shared::events::ThreadState;
+use vtop_shared::ids::RegionId;
+use vtop_shared::profile::{Span, WaitReason};
 use vtop_shared::timeline::{Cell, Lane};
 
 use super::camera::Grid;
+use super::lines::Part;
 use crate::screen::canvas::Pen;
 use crate::screen::theme::{PLAIN, STRONG, Theme};
 use crate::screen::views::Scene;
 use crate::text;
 
 const TICK_CELLS: usize = 10;
-const MANY: &str = "#";
-const THINNED: &str = "~";
+const MANY: Look = ("#", STRONG, "many calls");
+const THINNED: Look = ("~", STRONG, "some timed");
 /// A run of short calls carries its name from this width on.
 const NAMED_FROM_CELLS: usize = 8;
+
+/// A glyph, its style and its meaning.
+pub type Look = (&'static str, Style, &'static str);
+
+/// The glyphs that are on the screen.
+#[derive(Default)]
+pub struct Legend(pub Vec<Look>);
+
+impl Legend {
+    pub fn note(&mut self, look: Look) -> Look {
+        if let Err(at) = self.0.binary_search_by_key(&look.2, |it| it.2) {
+            self.0.insert(at, look);
+        }
+        look
+    }
+}
 
 /// What one cell shows.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sight {
     Nothing,
     State(ThreadState),
+    Wait(WaitReason),
     Calls(Cell),
 }
 
-/// The cell of one call depth. Without a depth it is the thread's own row: its state, or while it
-/// runs, its innermost call.
-pub fn sight(lane: &Lane, depth: Option<u8>, column: usize) -> Sight {
+pub fn sight(lane: &Lane, part: Part, column: usize, scene: &Scene) -> Sight {
     let state = lane.states.get(column).copied().flatten();
     let cell_of = |cells: &Vec<Cell>| cells.get(column).copied().filter(|&it| it != Cell::Empty);
-    let cell = match (depth, state) {
-        (Some(_), Some(ThreadState::Lost | ThreadState::Paused)) => None,
-        (Some(depth), _) => lane.depths.get(usize::from(depth)).and_then(cell_of),
-        (None, Some(ThreadState::Running)) => {
-            innermost_call(lane, column).or_else(|| lane.depths.iter().find_map(cell_of))
+    match (part, state) {
+        (Part::Depth(_), Some(ThreadState::Lost)) => Sight::State(ThreadState::Lost),
+        (Part::Depth(_), Some(ThreadState::Paused)) => Sight::Nothing,
+        (Part::Depth(depth), _) => lane
+            .depths
+            .get(usize::from(depth))
+            .and_then(cell_of)
+            .map_or(Sight::Nothing, Sight::Calls),
+        (_, Some(state @ ThreadState::Running)) => {
+            let cell =
+                innermost_call(lane, column).or_else(|| lane.depths.iter().find_map(cell_of));
+            cell.map_or(Sight::State(state), Sight::Calls)
         }
-        (None, _) => None,
-    };
-    match (cell, state) {
-        (Some(cell), _) => Sight::Calls(cell),
-        (None, Some(state)) if depth.is_none() || state == ThreadState::Lost => Sight::State(state),
-        _ => Sight::Nothing,
+        (_, Some(state @ ThreadState::Blocked)) => {
+            let mut regions = lane.depths.iter().rev().filter_map(cell_of).filter_map(region_of);
+            let reason = regions.find_map(|region| reason_in(lane, region, scene));
+            reason.filter(|&it| it != WaitReason::Other).map_or(Sight::State(state), Sight::Wait)
+        }
+        (_, state) => state.map_or(Sight::Nothing, Sight::State),
     }
+}
+
+/// A timeline has no reasons, so this is the one that nearly all of the thread's waits there had.
+fn reason_in(lane: &Lane, region: RegionId, scene: &Scene) -> Option<WaitReason> {
+    let waits = &scene.model.whole().threads.get(&lane.thread)?.schedule.waits;
+    let own = || {
+        waits.range((Some(region), WaitReason::ALL[0])..).take_while(|it| it.0.0 == Some(region))
+    };
+    let (&(_, reason), &most_ns) = own().max_by_key(|&(_, &idle_ns)| idle_ns)?;
+    let all_ns = own().map(|(_, &idle_ns)| idle_ns).fold(0, u64::saturating_add);
+    Some(if most_ns >= all_ns / 10 * 9 { reason } else { WaitReason::Other })
 }
 
 pub fn innermost_call(lane: &Lane, column: usize) -> Option<Cell> {
@@ -49,52 +85,52 @@ pub fn innermost_call(lane: &Lane, column: usize) -> Option<Cell> {
     cells.copied().find(|cell| matches!(cell, Cell::Call { .. }))
 }
 
-/// A state's glyph, style and name.
-pub fn look(state: ThreadState, theme: Theme) -> (&'static str, Style, &'static str) {
-    match state {
-        ThreadState::Running => ("=", theme.busy(), "running"),
-        ThreadState::Runnable => (theme.glyph("□", "o"), theme.caution(), "no CPU"),
-        ThreadState::Blocked => (theme.glyph("·", "."), theme.waiting(), "idle"),
-        ThreadState::Paused => ("/", theme.faint(), "tracing off"),
-        ThreadState::Stalled => ("v", theme.caution(), "vtop"),
-        ThreadState::Lost => ("?", theme.loss(), "lost"),
+pub fn region_of(cell: Cell) -> Option<RegionId> {
+    match cell {
+        Cell::Call { region, .. } | Cell::Many { region, .. } => Some(region),
+        Cell::Empty => None,
     }
 }
 
-pub fn legend(theme: Theme) -> [(&'static str, Style, &'static str); 7] {
-    let state = |state| look(state, theme);
-    [
-        (MANY, STRONG, "many calls"),
-        (THINNED, STRONG, "some timed"),
-        state(ThreadState::Blocked),
-        state(ThreadState::Runnable),
-        state(ThreadState::Paused),
-        state(ThreadState::Lost),
-        state(ThreadState::Stalled),
-    ]
+/// Of a state or a wait.
+pub fn look(sight: Sight, theme: Theme) -> Option<Look> {
+    Some(match sight {
+        Sight::Nothing | Sight::Calls(_) => return None,
+        Sight::Wait(reason) => {
+            let (glyph, style, _) = theme.reason_bar(reason, 0.0);
+            (glyph, style, reason.name())
+        }
+        Sight::State(state) => match state {
+            ThreadState::Running => ("=", theme.busy(), "running"),
+            ThreadState::Runnable => (theme.glyph("□", "o"), theme.caution(), "no CPU"),
+            ThreadState::Blocked => (theme.glyph("·", "."), theme.waiting(), "idle"),
+            ThreadState::Paused => ("/", theme.faint(), "tracing off"),
+            ThreadState::Stalled => ("v", theme.caution(), "vtop"),
+            ThreadState::Lost => ("?", theme.loss(), "lost"),
+        },
+    })
 }
 
-pub fn draw_row(pen: &mut Pen, sights: &[Sight], theme: Theme, scene: &Scene) {
+pub fn draw_row(pen: &mut Pen, sights: &[Sight], theme: Theme, scene: &Scene, legend: &mut Legend) {
     let style =
         |region| theme.searched(scene.model.name(region), scene.search, scene.matches(region));
     for run in sights.chunk_by(|a, b| a == b) {
         let cells = run.len();
         match run[0] {
-            Sight::Nothing | Sight::Calls(Cell::Empty) => pen.gap(cells),
-            Sight::State(state) => {
-                let (glyph, style, _) = look(state, theme);
-                pen.repeat(glyph, cells, style)
-            }
             Sight::Calls(Cell::Call { region, .. }) => {
                 pen.block(scene.model.name(region), cells, style(region))
             }
             Sight::Calls(Cell::Many { region, thinned }) => {
-                let glyph = if thinned { THINNED } else { MANY };
+                let (glyph, ..) = legend.note(if thinned { THINNED } else { MANY });
                 let name_cells = if cells >= NAMED_FROM_CELLS { cells - 2 } else { 0 };
                 let name = theme.charset.name(scene.model.name(region), name_cells);
                 let (rest, style) = (cells - 1 - text::width(&name), style(region));
                 pen.put(glyph, style).put(&name, style).repeat(glyph, rest, style)
             }
+            sight => match look(sight, theme).map(|look| legend.note(look)) {
+                Some((glyph, style, _)) => pen.repeat(glyph, cells, style),
+                None => pen.gap(cells),
+            },
         };
     }
 }
@@ -113,10 +149,19 @@ pub fn draw_labels(pen: &mut Pen, grid: Grid, theme: Theme) {
     }
 }
 
-pub fn draw_ticks(pen: &mut Pen, grid: Grid, cursor: Option<usize>, theme: Theme) {
+pub fn draw_ticks(
+    pen: &mut Pen,
+    grid: Grid,
+    cursor: Option<usize>,
+    range: Option<Span>,
+    theme: Theme,
+) {
     for column in 0..usize::from(grid.columns) {
+        let Span { start_ns, end_ns } = grid.span_of(column);
+        let is_marked = range.is_some_and(|it| it.start_ns < end_ns && start_ns < it.end_ns);
         match column % TICK_CELLS {
             _ if Some(column) == cursor => pen.put(theme.glyph("▼", "v"), theme.key()),
+            _ if is_marked => pen.put(theme.glyph("━", "="), theme.key()),
             0 => pen.put(theme.glyph("┴", "+"), theme.faint()),
             _ => pen.put(theme.glyph("─", "-"), theme.faint()),
         };

@@ -1,22 +1,29 @@
-//! One lane for each thread, along time. An open lane has a row for each call depth.
+//! One lane for each thread, along time. An open lane has a row for its points and one for each
+//! call depth.
 //!
 //! It asks only for the lanes in view, and draws the last answer until the next one comes.
 
 mod camera;
 mod lanes;
+mod lines;
+mod marks;
+mod selection;
 
 use ratatui::layout::Rect;
-use rustc_hash::FxHashMap;
 use vtop_shared::ids::{RegionId, ThreadKey};
+use vtop_shared::profile::Span;
 use vtop_shared::timeline::{Cell, Lane, Query, Window};
 
 use self::camera::{Camera, Grid};
-use self::lanes::Sight;
+use self::lanes::{Legend, Sight};
+use self::lines::{Layout, Line, Part, Parts};
+use self::marks::InView;
+use self::selection::Selection;
 use super::{Jump, Scene, View};
-use crate::screen::canvas::{Canvas, ROOMY_ROWS, take_bottom, take_left, take_top};
+use crate::screen::canvas::{Canvas, Pen, ROOMY_ROWS, take_bottom, take_left, take_top};
 use crate::screen::keys::{Action, Place};
 use crate::screen::list::List;
-use crate::screen::theme::{PLAIN, STRONG};
+use crate::screen::theme::{PLAIN, STRONG, Theme};
 use crate::screen::wording::{fraction, or_unmeasured};
 use crate::text;
 
@@ -26,17 +33,13 @@ const BUSY_CELLS: u16 = 5;
 /// Events this much older than the present have all arrived.
 const SETTLED_NS: u64 = 1_000_000_000;
 
-/// A thread's own row, or one of its call depths.
-type Line = (ThreadKey, Option<u8>);
-
 #[derive(Default)]
 pub struct Timeline {
     camera: Camera,
     list: List<Line>,
-    /// The lanes that the user has opened or folded.
-    toggled: FxHashMap<ThreadKey, bool>,
-    /// The rows that the other lanes share out among themselves.
-    rows: u16,
+    layout: Layout,
+    /// The rows for lines, and whether there are enough for lanes to open by themselves.
+    room: (usize, bool),
     in_view: Vec<ThreadKey>,
     answer: Option<(Grid, Window)>,
     /// The last query, and the present when it was made.
@@ -49,7 +52,7 @@ pub struct Timeline {
 impl Timeline {
     /// What to ask, if the last answer is not what the last frame needed.
     pub fn take_query(&mut self, scene: &Scene) -> Option<Query> {
-        let (grid, now_ns) = (self.camera.grid(), scene.model.shown().span.end_ns);
+        let (grid, now_ns) = (self.camera.grid(), scene.model.whole().span.end_ns);
         let Grid { start_ns, column_ns, columns } = grid;
         let threads = self.in_view.iter().map(|&thread| (thread, DEPTHS)).collect();
         let query = Query { start_ns, column_ns, columns, threads };
@@ -92,109 +95,142 @@ impl Timeline {
         if is_ahead { last() } else { grid.column_of(self.camera.cursor_ns()) }
     }
 
-    /// What is under the cursor. In a thread's own row that is also the call in which it waits.
-    fn selected(&self) -> Option<(Sight, Option<Cell>)> {
-        let (&(thread, depth), column) = (self.list.selected()?, self.cursor()?);
-        let lane = self.lane(thread)?;
-        let sight = lanes::sight(lane, depth, column);
-        Some(match sight {
-            Sight::Calls(cell) => (sight, Some(cell)),
-            _ => (sight, lanes::innermost_call(lane, column).filter(|_| depth.is_none())),
-        })
+    /// An open heading has no cells.
+    fn lane_of(&self, line: Line) -> Option<&Lane> {
+        let is_open = || self.layout.groups.get(&line.thread.image).is_none_or(|it| it.is_open);
+        self.lane(line.thread).filter(|_| line.part != Part::Heading || !is_open())
     }
 
-    fn depths_listed(&self, thread: ThreadKey) -> usize {
-        self.list.items().iter().filter(|line| line.0 == thread && line.1.is_some()).count()
+    fn selection(&self, scene: &Scene) -> Option<Selection<'_>> {
+        let line = *self.list.selected()?;
+        Some(Selection::new(self.lane_of(line)?, line.part, self.cursor()?, scene))
     }
 
-    /// Opens a lane in full, or folds it if it is.
-    fn toggle(&mut self, thread: ThreadKey) {
-        let depths = self.lane(thread).map_or(0, |lane| lane.depths.len());
-        self.toggled.insert(thread, self.depths_listed(thread) < depths);
+    /// The column of the next call that matches the search, or without one, of the next point.
+    fn next_column(&self, is_forward: bool, scene: &Scene) -> Option<u16> {
+        let (line, cursor) = (*self.list.selected()?, self.cursor()? as u16);
+        let lane = self.lane_of(line)?;
+        let mut stops: Vec<_> = lane.marks.iter().map(|mark| mark.column).collect();
+        if !scene.search.is_empty() {
+            let starts_a_match = |row: &Vec<Cell>, column: usize| {
+                (column == 0 || row[column - 1] != row[column])
+                    && lanes::region_of(row[column]).is_some_and(|region| scene.matches(region))
+            };
+            let is_stop = |&it: &u16| lane.depths.iter().any(|row| starts_a_match(row, it.into()));
+            stops = (0..lane.states.len() as u16).filter(is_stop).collect();
+        }
+        match is_forward {
+            true => stops.into_iter().find(|&column| column > cursor),
+            false => stops.into_iter().rfind(|&column| column < cursor),
+        }
     }
 
-    fn draw_lines(&mut self, canvas: &mut Canvas, area: Rect, label_cells: u16, scene: &Scene) {
-        let (theme, cursor, selected) =
-            (canvas.theme, self.cursor(), self.list.selected().copied());
-        let mut list = std::mem::take(&mut self.list);
-        let deepest: Vec<_> = (list.items().chunk_by(|a, b| a.0 == b.0))
-            .filter_map(|lines| lines.last().copied())
-            .collect();
-        let (columns, mut clicks) = (self.camera.columns, Vec::new());
-        list.draw(canvas, area, |canvas, mut row, &(thread, depth)| {
-            let mut label = canvas.pen(take_left(&mut row, label_cells - 1));
-            let cells = take_left(&mut row, columns);
-            if depth.is_none() {
-                let depths = self.lane(thread).map_or(0, |lane| lane.depths.len());
-                let is_open = depths == 0 || deepest.contains(&(thread, Some(depths as u8 - 1)));
-                let mark = if is_open { theme.glyph("▾", "-") } else { theme.glyph("▸", "+") };
-                label.put(mark, theme.accent()).gap(1);
-                let mut name = scene.model.thread_name(thread);
-                if let Some(thread) = scene.model.shown().threads.get(&thread)
-                    && text::width(&name) >= label.room()
-                {
-                    name.clone_from(&thread.name);
-                }
-                label.left(&name, label.room() - 1, PLAIN);
+    fn draw_label(&self, pen: &mut Pen, line: Line, theme: Theme, scene: &Scene) {
+        let (model, Line { thread, part }) = (scene.model, line);
+        let group = self.layout.groups.get(&thread.image);
+        let is_process = part == Part::Heading || group.is_some_and(|group| group.threads == 1);
+        let is_open = match part {
+            Part::Heading => group.is_some_and(|group| group.is_open),
+            Part::Own => {
+                self.lane(thread).is_none_or(|it| Parts::of(it) == self.layout.listed(thread))
             }
-            clicks.push((cells, (thread, depth)));
-            if let Some(lane) = self.lane(thread) {
-                let sights: Vec<_> =
-                    (0..columns.into()).map(|it| lanes::sight(lane, depth, it)).collect();
-                lanes::draw_row(&mut canvas.pen(cells), &sights, theme, scene);
-                if depth.is_none() {
-                    let busy = or_unmeasured(lane.busy, |busy| text::whole_percent(busy.into()));
-                    canvas.pen(row).right(&busy, BUSY_CELLS.into(), PLAIN);
-                }
+            Part::Points | Part::Depth(_) => return,
+        };
+        let mark = if is_open { theme.glyph("▾", "-") } else { theme.glyph("▸", "+") };
+        pen.gap(usize::from(group.is_some() && !is_process)).put(mark, theme.accent()).gap(1);
+        let (name, style) = match is_process {
+            true => (model.process_name(thread.image), STRONG),
+            false => (model.thread_name(thread), PLAIN),
+        };
+        // A number that is cut would be a wrong one.
+        let is_too_long = text::width(&theme.charset.escape(&name)) >= pen.room();
+        let short = name.rsplit_once(' ').filter(|(name, _)| is_too_long && *name != "rank");
+        pen.left(short.map_or(&name, |(name, _)| name), pen.room().saturating_sub(1), style);
+    }
+
+    fn draw_cells(
+        &self,
+        canvas: &mut Canvas,
+        mut row: Rect,
+        line: Line,
+        scene: &Scene,
+        legend: &mut Legend,
+    ) {
+        let Some(lane) = self.lane_of(line) else { return };
+        let (theme, cells) = (canvas.theme, take_left(&mut row, self.camera.columns));
+        if line.part == Part::Points {
+            return marks::draw_row(canvas, cells, &lane.marks, legend);
+        }
+        let sight = |column| lanes::sight(lane, line.part, column, scene);
+        let sights: Vec<Sight> = (0..self.camera.columns.into()).map(sight).collect();
+        lanes::draw_row(&mut canvas.pen(cells), &sights, theme, scene, legend);
+        if matches!(line.part, Part::Own | Part::Heading) {
+            let busy = or_unmeasured(lane.busy, |busy| text::whole_percent(busy.into()));
+            canvas.pen(row).right(&busy, BUSY_CELLS.into(), PLAIN);
+            if !self.layout.listed(line.thread).has_points {
+                marks::draw_markers(canvas, cells, &lane.marks, legend);
             }
-            if let Some(column) = cursor.filter(|_| selected == Some((thread, depth))) {
-                canvas.highlight(Rect { x: cells.x + column as u16, width: 1, ..cells });
-            }
+        }
+    }
+
+    /// Returns the lines in view, each with the area of its cells.
+    fn draw_lines(
+        &mut self,
+        canvas: &mut Canvas,
+        area: Rect,
+        label_cells: u16,
+        scene: &Scene,
+        legend: &mut Legend,
+    ) -> Vec<(Line, Rect)> {
+        let (mut list, mut drawn) = (std::mem::take(&mut self.list), Vec::new());
+        list.draw(canvas, area, |canvas, mut row, &line| {
+            let theme = canvas.theme;
+            self.draw_label(
+                &mut canvas.pen(take_left(&mut row, label_cells - 1)),
+                line,
+                theme,
+                scene,
+            );
+            self.draw_cells(canvas, row, line, scene, legend);
+            drawn.push((line, take_left(&mut row, self.camera.columns)));
             label_cells - 2
         });
         self.list = list;
-        let top = self.list.top();
-        for (row, (cells, _)) in (top..).zip(&clicks) {
+        for (row, &(line, cells)) in (self.list.top()..).zip(&drawn) {
             for (cell, column) in cells.columns().zip(0..) {
                 canvas.on_click(cell, Action::Point { row, column });
+                if self.list.selected() == Some(&line) && self.cursor() == Some(column.into()) {
+                    canvas.highlight(cell);
+                }
             }
         }
-        self.in_view = clicks.iter().map(|&(_, (thread, _))| thread).collect();
+        self.in_view = drawn.iter().map(|(line, _)| line.thread).collect();
         self.in_view.dedup();
+        drawn
     }
 
-    fn draw_selection(&self, canvas: &mut Canvas, area: Rect, scene: &Scene) {
-        let (theme, column_ns) = (canvas.theme, self.drawn_grid().column_ns);
-        let Some((sight, cell)) = self.selected() else { return };
-        let mut pen = canvas.pen(area);
-        if let Sight::State(state) = sight {
-            let (_, style, name) = lanes::look(state, theme);
-            pen.put(name, style).put(if cell.is_some() { " in " } else { "" }, PLAIN);
-        }
-        let (region, facts) = match cell {
-            Some(Cell::Call { region, span }) => {
-                let is_open = span.end_ns >= self.camera.now_ns && !scene.model.is_finished();
-                let lasts = text::at_least(theme.duration(span.duration_ns()), is_open);
-                (
-                    region,
-                    format!(
-                        "starts {}  lasts {lasts}",
-                        lanes::instant(span.start_ns, column_ns / 10)
-                    ),
-                )
-            }
-            Some(Cell::Many { region, thinned: false }) => {
-                (region, "many short calls: zoom in".into())
-            }
-            Some(Cell::Many { region, .. }) => {
-                (region, "many calls, of which few were timed".into())
-            }
-            _ => return,
+    /// Also shows where the other ends of the selected point are.
+    fn draw_selection(
+        &self,
+        canvas: &mut Canvas,
+        area: Rect,
+        drawn: &[(Line, Rect)],
+        scene: &Scene,
+    ) {
+        let (Some(selection), Some((grid, window))) = (self.selection(scene), &self.answer) else {
+            return;
         };
-        let name = theme
-            .charset
-            .name(scene.model.name(region), pen.room().saturating_sub(facts.len() + 2));
-        pen.put(&name, STRONG).gap(2).put(&facts, PLAIN);
+        let (profile, column_ns, theme) = (scene.model.whole(), grid.column_ns, canvas.theme);
+        let in_view = InView { profile, window, column_ns, theme };
+        let present_ns = if scene.model.is_finished() { u64::MAX } else { self.camera.now_ns };
+        selection.draw(canvas, area, &in_view, present_ns, scene);
+        let partners = selection.mark().map(|mark| in_view.partners(selection.lane.thread, mark));
+        for (thread, mark) in partners.unwrap_or_default() {
+            let has_it = |line: Line| line.thread == thread && !matches!(line.part, Part::Depth(_));
+            if let Some((_, cells)) = drawn.iter().rfind(|&&(line, _)| has_it(line)) {
+                canvas.highlight(Rect { x: cells.x + mark.column, width: 1, ..*cells });
+            }
+        }
     }
 
     /// The whole run as a line, with the part that is in view.
@@ -226,7 +262,7 @@ impl View for Timeline {
     }
 
     fn refresh(&mut self, scene: &Scene) {
-        let profile = scene.model.shown();
+        let profile = scene.model.whole();
         // A run closes a little after its last thread, and there is nothing to see in between.
         let threads = profile.threads.iter().filter(|(key, _)| !key.is_folded());
         let ends_ns = threads.map(|(_, thread)| thread.ended_ns.unwrap_or(profile.span.end_ns));
@@ -238,33 +274,28 @@ impl View for Timeline {
                 && thread.started_ns < grid.end_ns()
                 && thread.ended_ns.is_none_or(|ended_ns| ended_ns >= grid.start_ns)
         });
-        let threads: Vec<_> = threads.map(|(key, _)| key).collect();
-        let usual_depths = (usize::from(self.rows) / threads.len().max(1)).saturating_sub(1);
-        let mut lines = Vec::new();
-        for thread in threads {
-            let known = self.lane(thread).map(|lane| lane.depths.len());
-            let depths = match self.toggled.get(&thread) {
-                None => known.unwrap_or(0).min(usual_depths),
-                // A lane that has scrolled out of view keeps its height.
-                Some(true) => known.unwrap_or_else(|| self.depths_listed(thread)),
-                Some(false) => 0,
-            };
-            lines.push((thread, None));
-            lines.extend((0..DEPTHS).take(depths).map(|depth| (thread, Some(depth))));
-        }
-        self.list.replace(lines);
+        let threads = threads.map(|(key, _)| key).collect();
+        let lanes = self.answer.iter().flat_map(|(_, window)| &window.lanes);
+        let known = lanes.map(|lane| (lane.thread, Parts::of(lane))).collect();
+        self.list.replace(self.layout.lay_out((profile, threads), self.room, &known));
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect, scene: &Scene) {
-        let theme = canvas.theme;
+        let (theme, is_roomy) = (canvas.theme, canvas.has_rows(ROOMY_ROWS));
         let mut panel = canvas.panel(area);
         if panel.selection.is_empty() {
             panel.selection = take_bottom(&mut panel.body, 1);
+        } else if is_roomy {
+            panel.selection = panel.selection.union(panel.position);
+            panel.position = take_bottom(&mut panel.body, 1);
         }
         let label_cells = (area.width / 5).clamp(15, 27);
-        self.camera.columns = area.width - label_cells - BUSY_CELLS;
-        self.rows = if canvas.has_rows(ROOMY_ROWS) { panel.body.height - AXIS_ROWS } else { 0 };
-        self.refresh(scene);
+        let columns = area.width - label_cells - BUSY_CELLS;
+        let room = ((panel.body.height - AXIS_ROWS).into(), is_roomy);
+        if (columns, room) != (self.camera.columns, self.room) {
+            (self.camera.columns, self.room) = (columns, room);
+            self.refresh(scene);
+        }
 
         let grid = self.drawn_grid();
         let behind = match self.camera.now_ns.saturating_sub(grid.end_ns()) {
@@ -283,9 +314,16 @@ impl View for Timeline {
         let scale = format!(" {} a cell", theme.round_duration(grid.column_ns));
         lanes::draw_labels(labels.left(&scale, label_cells.into(), theme.faint()), grid, theme);
         let mut ticks = canvas.pen(take_top(&mut panel.body, 1));
-        lanes::draw_ticks(ticks.gap(label_cells.into()), grid, self.cursor(), theme);
+        lanes::draw_ticks(
+            ticks.gap(label_cells.into()),
+            grid,
+            self.cursor(),
+            scene.model.range(),
+            theme,
+        );
 
-        self.draw_lines(canvas, panel.body, label_cells, scene);
+        let mut legend = Legend::default();
+        let drawn = self.draw_lines(canvas, panel.body, label_cells, scene, &mut legend);
         if self.list.items().is_empty() {
             canvas.explain(
                 panel.body,
@@ -293,8 +331,8 @@ impl View for Timeline {
             );
         }
         self.draw_whole_run(canvas, panel.position, label_cells);
-        self.draw_selection(canvas, panel.selection, scene);
-        canvas.legend(panel.legend, &lanes::legend(theme));
+        self.draw_selection(canvas, panel.selection, &drawn, scene);
+        canvas.legend(panel.legend, &legend.0);
     }
 
     fn act(&mut self, action: Action, scene: &Scene) -> Option<Jump> {
@@ -310,13 +348,32 @@ impl View for Timeline {
                 self.list.act(Action::Select(row));
                 self.camera.point_at(column);
             }
+            Action::Next | Action::Previous => {
+                self.camera.point_at(self.next_column(action == Action::Next, scene)?);
+            }
+            Action::RangeStart | Action::RangeEnd => {
+                let here = self.drawn_grid().span_of(self.cursor()?);
+                let Span { start_ns, end_ns } = scene.model.range().unwrap_or_default();
+                return Some(Jump::Range(match action {
+                    Action::RangeStart if end_ns > here.start_ns => Span { end_ns, ..here },
+                    Action::RangeStart => {
+                        Span { end_ns: self.camera.now_ns.max(here.end_ns), ..here }
+                    }
+                    _ => {
+                        Span { start_ns: if start_ns < here.end_ns { start_ns } else { 0 }, ..here }
+                    }
+                }));
+            }
             Action::Fit => {
-                if let Some(Cell::Call { span, .. }) = self.selected()?.1 {
+                if let Some(Cell::Call { span, .. }) = self.selection(scene)?.cell {
                     self.camera.fit(span);
                 }
             }
             Action::Open => match *self.list.selected()? {
-                (thread, None) => self.toggle(thread),
+                Line { thread, part: Part::Heading } => self.layout.toggle_process(thread.image),
+                Line { thread, part: Part::Own } => {
+                    self.layout.toggle_lane(thread, Parts::of(self.lane(thread)?));
+                }
                 _ => return self.region(scene).map(Jump::Region),
             },
             _ => self.list.act(action),
@@ -324,10 +381,7 @@ impl View for Timeline {
         None
     }
 
-    fn region(&self, _: &Scene) -> Option<RegionId> {
-        match self.selected()?.1? {
-            Cell::Call { region, .. } | Cell::Many { region, .. } => Some(region),
-            Cell::Empty => None,
-        }
+    fn region(&self, scene: &Scene) -> Option<RegionId> {
+        self.selection(scene)?.region()
     }
 }
