@@ -84,8 +84,27 @@ pub fn end_where(is_it: impl Fn(Name) -> bool) -> bool {
 }
 
 #[inline]
+#[expect(dead_code, reason = "no source calls it yet")]
 pub fn end_innermost() -> bool {
     end_where(|_| true)
+}
+
+/// Ends the innermost region if `is_it` says so. It is shown `None` for one too deep to be remembered.
+#[inline]
+pub fn end_innermost_if(is_it: impl FnOnce(Option<Name>) -> bool) -> bool {
+    let Some(area) = Area::current().or_else(|| Some(probe::area()?.1)) else { return false };
+    let OpenRegions { depth, entries } = &area.header().regions;
+    let Some(at) = depth.load(Relaxed).checked_sub(1) else { return false };
+    let top = entries.get(at as usize).map(|entry| Open(entry.load(Relaxed)));
+    if !is_it(top.map(|open| Name(open.name()))) {
+        return false;
+    }
+    compiler_fence(SeqCst);
+    depth.store(at, Relaxed);
+    if let Some(timed) = top.filter(|open| open.is_timed()) {
+        record_end(timed);
+    }
+    true
 }
 
 #[inline(never)]

@@ -3,15 +3,13 @@
 //! It gets each body as a function of one argument. In its place it is handed an entry that stands
 //! for that function alone, so the argument, which the runtime copies and writes to, stays as it is.
 
-#![expect(clippy::too_many_arguments, reason = "they are the runtime's")]
-
 use core::mem::transmute;
 use core::sync::atomic::Ordering::Relaxed;
 
 use vtop_abi::openmp::Kind;
 use vtop_abi::segment::Fault;
 
-use super::places::Key;
+use super::places::{Key, name_at};
 use super::{begin_idle, end, end_idle, end_if_innermost, end_leftovers, end_parallel};
 use super::{innermost, is_worksharing};
 use crate::arch::openmp::{body_entry, body_return_address, call_body};
@@ -97,7 +95,7 @@ pub extern "C" fn run_body(data: usize, place: u32) {
     // SAFETY: the runtime was to make this call.
     let run = || unsafe { call_body(data, key.address()) };
     if key.kind() == Some(Kind::Task) {
-        named::begin(key.name());
+        named::begin(name_at(place as usize));
         run();
         return end(|kind| kind == Kind::Task);
     }

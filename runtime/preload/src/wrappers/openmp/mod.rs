@@ -5,7 +5,6 @@ pub mod ompt;
 mod places;
 
 use vtop_abi::openmp::Kind;
-use vtop_abi::segment::OpenRegions;
 
 pub use self::gomp::run_body;
 pub use self::places::{MAX_PLACES, forget_names};
@@ -16,23 +15,18 @@ fn innermost() -> Option<Kind> {
     places::kind_of(named::innermost()?)
 }
 
-/// Regions this deep are not remembered, so an end that is due ends the innermost unseen.
-#[inline]
-fn is_too_deep() -> bool {
-    named::depth() as usize > OpenRegions::ENTRIES
-}
-
 #[inline]
 fn end(is_it: impl Fn(Kind) -> bool) {
-    named::end_where(|name| places::kind_of(name).is_some_and(&is_it));
+    if !end_if_innermost(&is_it) {
+        named::end_where(|name| places::kind_of(name).is_some_and(&is_it));
+    }
 }
 
-/// For an end that the runtime may report without a beginning.
+/// For an end that the runtime may report without a beginning. A region that lies too deep to be
+/// known is taken for the right one.
 #[inline]
-fn end_if_innermost(is_it: impl Fn(Kind) -> bool) {
-    if is_too_deep() || innermost().is_some_and(is_it) {
-        named::end_innermost();
-    }
+fn end_if_innermost(is_it: impl Fn(Kind) -> bool) -> bool {
+    named::end_innermost_if(|name| name.is_none_or(|it| places::kind_of(it).is_some_and(is_it)))
 }
 
 #[inline]
@@ -49,9 +43,8 @@ fn is_task(kind: Kind) -> bool {
 /// a cancelled loop, or an untied task that another thread has seen to its end.
 #[inline]
 fn end_leftovers() {
-    while innermost().is_some_and(|kind| is_worksharing(kind) || is_task(kind)) && !is_too_deep() {
-        named::end_innermost();
-    }
+    let is_leftover = |kind| is_worksharing(kind) || is_task(kind);
+    while named::end_innermost_if(|name| name.and_then(places::kind_of).is_some_and(is_leftover)) {}
 }
 
 #[inline]

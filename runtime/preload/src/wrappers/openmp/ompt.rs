@@ -10,7 +10,7 @@ use core::ptr;
 use vtop_abi::openmp::Kind;
 use vtop_abi::segment::Fault;
 
-use super::places::Key;
+use super::places::{Key, name_at};
 use super::{begin_idle, end, end_idle, end_if_innermost, end_leftovers, end_parallel};
 use super::{is_task, is_worksharing};
 use crate::libraries::{self, Library};
@@ -76,6 +76,11 @@ impl Data {
     #[inline]
     fn key(self) -> Key {
         Key::at(self.place.into())
+    }
+
+    #[inline]
+    fn begin(self) {
+        named::begin(name_at(self.place.into()));
     }
 }
 
@@ -159,7 +164,7 @@ extern "C" fn parallel_begin(
     if let Some(region) = region.filter(|_| flags & LEAGUE == 0 && return_address != 0) {
         let key = by_body(Kind::Parallel, PARALLEL_BODY, return_address);
         region.set(Data::new(key, return_address, Data::FIRST_THREAD));
-        in_state(Some(region), Data::FIRST_THREAD).inspect(|_| named::begin(key.name()));
+        in_state(Some(region), Data::FIRST_THREAD).inspect(|region| region.begin());
     }
 }
 
@@ -176,7 +181,7 @@ extern "C" fn implicit_task(endpoint: c_int, region: Word<'_>, task: Word<'_>, _
     } else {
         task.set(Data { state: Data::WORKER, ..region });
         end_idle();
-        named::begin(region.key().name());
+        region.begin();
     }
 }
 
@@ -200,7 +205,8 @@ extern "C" fn sync_region_wait(
     };
     if endpoint != BEGIN {
         end_leftovers();
-        return end_if_innermost(|open| open == wait || open == Kind::Join);
+        end_if_innermost(|open| open == wait || open == Kind::Join);
+        return;
     }
     if wait != Kind::Barrier {
         return named::begin(Key::returning_to(wait, return_address).name());
@@ -241,9 +247,10 @@ extern "C" fn work(
         TASKLOOP => return noted().arguments[TASK_BODY].set(0),
         _ => return,
     };
-    match endpoint {
-        BEGIN => named::begin(Key::returning_to(kind, return_address).name()),
-        _ => end_if_innermost(is_worksharing),
+    if endpoint == BEGIN {
+        named::begin(Key::returning_to(kind, return_address).name());
+    } else {
+        end_if_innermost(is_worksharing);
     }
 }
 
@@ -270,13 +277,14 @@ extern "C" fn task_schedule(prior: Word<'_>, status: c_int, next: Word<'_>) {
     let change = |task: Word<'_>, from, to| {
         let data = in_state(task, from)?;
         task?.set(Data { state: to, ..data });
-        Some(data.key())
+        Some(data)
     };
     if matches!(status, YIELD | SWITCH) {
-        let new = change(next, Data::NEW_TASK, Data::RUNNING_TASK);
-        let resumed = || change(next, Data::SUSPENDED_TASK, Data::RUNNING_TASK);
-        if let Some(key) = new.or_else(|| Some(resumed()?.with(Kind::ResumedTask))) {
-            return named::begin(key.name());
+        if let Some(new) = change(next, Data::NEW_TASK, Data::RUNNING_TASK) {
+            return new.begin();
+        }
+        if let Some(resumed) = change(next, Data::SUSPENDED_TASK, Data::RUNNING_TASK) {
+            return named::begin(resumed.key().with(Kind::ResumedTask).name());
         }
     }
     // A switch to a task that is running already: an untied one hands the thread back.

@@ -31,6 +31,15 @@ pub fn kind_of(name: Name) -> Option<Kind> {
     Kind::from_number(KINDS[name.0 as usize % MAX_NAMES].load(Relaxed).wrapping_sub(1))
 }
 
+/// For a number from [`Key::place`].
+#[inline]
+pub fn name_at(place: usize) -> Option<Name> {
+    match PLACES[place % MAX_PLACES].name.load(Relaxed) {
+        0 => Key::at(place).learn_name(),
+        name => Some(Name(name)),
+    }
+}
+
 /// For when a module is unloaded: another may take its addresses.
 pub fn forget_names() {
     if HAS_NAMES.swap(false, Relaxed) {
@@ -105,10 +114,7 @@ impl Key {
 
     #[inline]
     pub fn name(self) -> Option<Name> {
-        match self.place().map(|place| PLACES[place % MAX_PLACES].name.load(Relaxed)) {
-            Some(name @ 1..) => Some(Name(name)),
-            _ => self.learn_name(),
-        }
+        self.place().map_or_else(|| self.learn_name(), name_at)
     }
 
     #[cold]
