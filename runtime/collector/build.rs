@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 8] = [
     "src/arch",
     "src/module",
     "src/plan",
@@ -12,6 +12,7 @@ const SOURCES: [&str; 7] = [
     "../../shared/abi/src/plan.rs",
     "../../shared/abi/src/segment.rs",
     "../../shared/abi/src/wrapper.rs",
+    "../../shared/src/filter",
 ];
 
 fn hash(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {

@@ -11,6 +11,7 @@ use interprocess::ConnectWaitMode;
 use interprocess::local_socket::prelude::*;
 use interprocess::local_socket::{ConnectOptions, GenericFilePath};
 
+use crate::filter::Filter;
 use crate::profile::{Ending, Profile};
 use crate::protocol::{Control, Request, Response, Update};
 use crate::socket::{self, ROOT};
@@ -124,6 +125,11 @@ impl Client {
 
     pub fn control(&mut self, control: Control) -> Result<(), Error> {
         ask!(self, Request::Control(control), Response::Yes => ())
+    }
+
+    /// Remarks on the new filter, or why the run has refused it.
+    pub fn filter(&mut self, filter: Filter) -> Result<Result<Vec<String>, String>, Error> {
+        ask!(self, Request::Filter(filter.into()), Response::Filtered(outcome) => outcome)
     }
 
     pub fn timeline(&mut self, query: &Query) -> Result<Window, Error> {

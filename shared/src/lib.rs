@@ -5,6 +5,7 @@
 pub mod aggregator;
 pub mod client;
 pub mod events;
+pub mod filter;
 pub mod ids;
 pub mod job;
 pub mod mpi;

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::filter::Filter;
 use crate::ids::RegionId;
 use crate::profile::{Ending, Profile, Timing};
 use crate::timeline::{Query, Window};
@@ -44,6 +45,8 @@ pub enum Request {
     Deliver,
     /// Answered by `Yes` once the whole job has finished, or by `No` after some seconds.
     AwaitEnd,
+    /// Replaces the run's filter, and adds to its groups. Answered by `Filtered`.
+    Filter(Box<Filter>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +73,8 @@ pub enum Response {
         bytes: Vec<u8>,
     },
     Options(Vec<String>),
+    /// Remarks on the new filter, or why it was refused.
+    Filtered(Result<Vec<String>, String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

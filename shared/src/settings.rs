@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 
+use crate::filter::FilterOptions;
 use crate::perf_events::PerfEvent;
 
 /// Below this the summaries of a short run would already be over budget.
@@ -48,9 +49,8 @@ pub struct Settings {
     #[arg(long, env = "VTOP_COUNTERS", value_name = "NAME", value_delimiter = ',', value_parser = PerfEvent::parse)]
     pub counters: Vec<PerfEvent>,
 
-    /// Count the calls of a library that is too large to be patched unasked, by part of its file name
-    #[arg(long, env = "VTOP_INCLUDE", value_name = "LIBRARY", value_delimiter = ',')]
-    pub include: Vec<String>,
+    #[command(flatten)]
+    pub filter: FilterOptions,
 }
 
 fn parse_bytes(text: &str) -> Result<u64, String> {

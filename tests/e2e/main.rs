@@ -9,6 +9,7 @@ mod control;
 mod counters;
 mod errors;
 mod exports;
+mod filters;
 mod hazards;
 mod long_runs;
 mod openmp;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{anyhow, bail, ensure};
 use clap::error::{ContextKind, ContextValue};
 use clap::parser::ValueSource;
-use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches};
+use vtop_shared::filter::FilterOptions;
 use vtop_shared::protocol::Control;
 use vtop_shared::settings::Settings;
 
@@ -78,6 +79,9 @@ pub enum Command {
         #[arg(value_name = "[HOST:]PID")]
         pid: Target,
         action: Action,
+
+        #[command(flatten)]
+        filter: FilterOptions,
     },
     /// Say what works on this machine, what does not, and the remedy
     Doctor,
@@ -101,16 +105,18 @@ pub enum Action {
     Snapshot,
     /// Stop tracing for good and close the trace
     Detach,
+    /// Replace the filter with the one that the options give, and add their groups
+    Filter,
 }
 
 impl Action {
-    /// `None` for the one that only looks.
+    /// `None` for those that are requests of their own.
     pub fn control(self) -> Option<Control> {
         match self {
             Self::Pause => Some(Control::Pause),
             Self::Resume => Some(Control::Resume),
             Self::Reset => Some(Control::Reset),
-            Self::Snapshot => None,
+            Self::Snapshot | Self::Filter => None,
             Self::Detach => Some(Control::Detach),
         }
     }
@@ -128,6 +134,17 @@ impl CommandLine {
             (Some(Command::Record { run, .. }), Some((_, matches))) if run.program.is_empty() => {
                 ensure!(run.attach.is_some(), "record needs a program to run, or --attach PID");
                 refuse_options(matches, &RECORDING_OPTIONS)?;
+            }
+            (Some(Command::Ctl { action, .. }), Some((_, matches))) => {
+                let is_flag = |id: &clap::Id| {
+                    matches.value_source(id.as_str()) == Some(ValueSource::CommandLine)
+                };
+                let options = FilterOptions::augment_args(clap::Command::new("ctl"));
+                let has_options = options.get_arguments().any(|it| is_flag(it.get_id()));
+                ensure!(
+                    matches!(action, Action::Filter) || !has_options,
+                    "only the action 'filter' takes options"
+                );
             }
             _ => {}
         }

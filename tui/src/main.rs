@@ -19,10 +19,11 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
+use vtop_shared::filter::Filter;
 use vtop_shared::trace::Trace;
 
 use self::cache::Cache;
-use self::command_line::{Command, CommandLine, RunArgs};
+use self::command_line::{Action, Command, CommandLine, RunArgs};
 use self::job::remote::Target;
 use self::launch::CannotRun;
 use self::screen::Source;
@@ -76,7 +77,12 @@ fn run(line: CommandLine) -> anyhow::Result<u8> {
         Command::View { directory } => {
             screen::run(Source::Replay { trace: Trace::open(&directory)? })?;
         }
-        Command::Ctl { pid, action } => {
+        Command::Ctl { pid, action: Action::Filter, filter } => {
+            let filter = Filter::new(&filter)?;
+            let remarks = pid.connect()?.filter(filter)?.map_err(anyhow::Error::msg)?;
+            remarks.into_iter().for_each(report::say);
+        }
+        Command::Ctl { pid, action, .. } => {
             let mut client = pid.connect()?;
             match action.control() {
                 Some(control) => client.control(control)?,

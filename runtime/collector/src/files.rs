@@ -11,6 +11,9 @@ use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 use rustc_hash::FxHashMap;
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use vtop_shared::aggregator::{Catalog, RegionIndex};
+use vtop_shared::filter::Filter;
+use vtop_shared::ids::RegionId;
+use vtop_shared::profile::Region;
 use vtop_shared::settings::Settings;
 
 use crate::arch::Unwinder;
@@ -92,17 +95,21 @@ fn own_system_libraries() -> Vec<File> {
 }
 
 impl Files {
-    pub fn new(cache_directory: Option<PathBuf>, settings: &Settings) -> Self {
-        let modules = Modules::new(cache_directory, settings.include.clone(), settings.resources);
+    pub fn new(cache_directory: Option<PathBuf>, settings: &Settings, filter: Filter) -> Self {
+        let modules = Modules::new(cache_directory, filter, settings.resources);
         Self { modules, locator: Locator::start(), table: Mutex::default() }
     }
 
     /// `None` is the vdso.
-    pub fn load(&self, file: Option<File>) -> Result<Arc<ProgramFile>, ModuleError> {
+    pub fn load(
+        &self,
+        file: Option<File>,
+        rank: Option<u32>,
+    ) -> Result<Arc<ProgramFile>, ModuleError> {
         let module = match file {
             Some(file) => {
                 let path = path_of(&file);
-                self.modules.load(file, &path)?
+                self.modules.load(file, &path, rank)?
             }
             None => self.modules.vdso().ok_or(ModuleError::Foreign)?,
         };
@@ -149,9 +156,26 @@ impl Files {
     }
 
     /// Loads what `program` will ask for, while it is still starting. It meets any error again then.
-    pub fn anticipate(&self, program: &Path) {
+    pub fn anticipate(&self, program: &Path, rank: Option<u32>) {
         let files = File::open(program).into_iter().chain(own_system_libraries());
-        files.map(Some).chain([None]).for_each(|file| drop(self.load(file)));
+        files.map(Some).chain([None]).for_each(|file| drop(self.load(file, rank)));
+    }
+
+    /// Empty for a region that has none.
+    pub fn symbol(&self, id: RegionId, region: &Region) -> String {
+        self.find_map(|it| Some(it.symbol(it.index_of(id, region)?).into_owned()))
+            .unwrap_or_default()
+    }
+
+    pub fn has_ignored_functions(&self) -> bool {
+        let ignored =
+            |it: &Module| (0..it.regions()).find(|&at| it.is_ignored(module::RegionIndex(at)));
+        self.find_map(ignored).is_some()
+    }
+
+    fn find_map<T>(&self, look: impl Fn(&Module) -> Option<T>) -> Option<T> {
+        let table = self.table.lock().unwrap_or_else(PoisonError::into_inner);
+        table.by_id.values().find_map(|(file, _)| look(&file.module))
     }
 
     pub fn get(&self, id: u32) -> Option<Arc<ProgramFile>> {

@@ -21,6 +21,7 @@ pub mod module;
 mod notices;
 mod perf;
 mod plan;
+mod rank;
 mod reception;
 mod run;
 mod segment;
@@ -35,6 +36,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use vtop_abi::program::Obstacle;
+use vtop_shared::filter::Filter;
 use vtop_shared::settings::Settings;
 use vtop_shared::socket::{self, Listener};
 use vtop_shared::trace;
@@ -86,15 +88,18 @@ impl Collector {
         raise_limits();
         tune_allocator();
         let (sender, inbox) = inbox::new()?;
-        let files = Arc::new(Files::new(job.cache_directory.take(), &job.settings));
+        let filter = Filter::new(&job.settings.filter)?;
+        let files = Arc::new(Files::new(job.cache_directory.take(), &job.settings, filter.clone()));
         if let Start::Launched { obstacle: None, path, .. } = &job.start {
-            let (files, path) = (Arc::clone(&files), path.clone());
-            std::thread::Builder::new().spawn(move || files.anticipate(&path))?;
+            let (files, path, pid) = (Arc::clone(&files), path.clone(), job.program_pid);
+            std::thread::Builder::new()
+                .spawn(move || files.anticipate(&path, rank::from_environment(pid)))?;
         }
         let listener = Listener::bind()?;
         let place = Place::take(&mut job, part, origin)?;
         let directory = place.directory();
         let budget = (!job.settings.all).then_some(job.settings.budget);
+        job.settings.all |= filter.needs_stacks();
         let writer = Writer::start(directory.as_deref(), budget)?;
         let master = match &mut job.start {
             Start::Launched { terminal, .. } => terminal.take(),
@@ -108,7 +113,7 @@ impl Collector {
         let path = socket::for_runtime(server.path());
         let reception = Reception::open(path, &job.settings, origin, Arc::clone(&files), sender)
             .context("cannot listen for the program")?;
-        let parts = run::Parts { origin, inbox, files, writer, mode: reception.mode() };
+        let parts = run::Parts { origin, inbox, files, filter, writer, mode: reception.mode() };
         let run = Run::new(&job, directory.as_deref(), has_terminal, parts)?;
         Ok(Self { run, reception, server })
     }

@@ -110,3 +110,18 @@ pub fn no_idle_time() -> Notice {
 pub fn not_counted(counter: &str, why: &str) -> Notice {
     Notice(format!("{counter} is not counted. {why}"))
 }
+
+pub fn unmatched(patterns: &str) -> Notice {
+    Notice(format!("Nothing has matched {patterns}"))
+}
+
+pub fn filter_times_all() -> Notice {
+    Notice("Every call is timed, as the filter has a rule on depths, call paths or callees.".into())
+}
+
+pub fn unplaced_calls() -> Notice {
+    Notice(
+        "Some calls are not counted: the filter judges by the stack, and they were not timed."
+            .into(),
+    )
+}

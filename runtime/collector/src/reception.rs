@@ -2,6 +2,7 @@
 //!
 //! A program waits for these answers, so each connection has a thread and none waits for the run.
 
+use std::cell::LazyCell;
 use std::fs::{self, File};
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
@@ -32,8 +33,8 @@ use crate::clock::Origin;
 use crate::files::{self, Files, ProgramFile};
 use crate::inbox::{Letter, Sender};
 use crate::module::{self, ModuleError};
-use crate::notices;
 use crate::segment::Segment;
+use crate::{notices, rank};
 
 /// How long a stranger may stay connected without showing the run's secret.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -63,6 +64,8 @@ pub struct Traced {
     pub segment: Arc<Segment>,
     /// What the process takes for its id, which differs in a pid namespace.
     pub own_pid: u32,
+    /// As its launcher gave it.
+    pub rank: Option<u32>,
 }
 
 pub struct Reception {
@@ -213,6 +216,8 @@ impl Desk {
         sockopt::set_socket_timeout(&visitor.0, Timeout::Recv, Some(PATIENCE))?;
         // Until the runtime has listed them, nothing else shows that they are in use.
         let mut planned = Vec::new();
+        let pid = visitor.pid()?.as_raw_nonzero().get().unsigned_abs();
+        let rank = LazyCell::new(|| rank::from_environment(pid));
         while let Some(message) = visitor.receive()?.filter(|it| self.admits(&it.request)) {
             match message.request.kind {
                 kind::STARTED => {
@@ -221,7 +226,7 @@ impl Desk {
                     self.welcome(visitor, &message)?;
                 }
                 kind::FORKED => self.welcome(visitor, &message)?,
-                kind::PLAN => planned.push(self.plan(visitor, message)?),
+                kind::PLAN => planned.push(self.plan(visitor, message, *rank)?),
                 kind::KNOWN_PLAN => match self.files.get(message.request.value as u32) {
                     Some(file) => visitor.give_plan(&file)?,
                     None => visitor.reply(PlanReply::default(), None)?,
@@ -278,13 +283,13 @@ impl Desk {
             Segment::create(geometry).inspect_err(no_memory).ok().map(Arc::new)
         };
 
-        let image = next_image_serial();
+        let (image, rank) = (next_image_serial(), rank::from_environment(arrival.pid));
         let mode = self.mode.lock().unwrap_or_else(PoisonError::into_inner);
         let segment = segment.filter(|_| *mode & mode::DETACHED == 0);
         arrival.traced = segment.clone().map(|segment| {
             segment.control().mode.0.store(*mode, Relaxed);
             segment.control().heap.0.marked_from.store(self.marked_from, Relaxed);
-            Traced { serial: image, segment, own_pid: request.value as u32 }
+            Traced { serial: image, segment, own_pid: request.value as u32, rank }
         });
         self.run.post(Letter::Arrival(arrival.into()));
         drop(mode);
@@ -297,9 +302,10 @@ impl Desk {
         &self,
         visitor: &Visitor,
         Message { request, file, .. }: Message,
+        rank: Option<u32>,
     ) -> io::Result<Option<Arc<ProgramFile>>> {
         let path = file.as_ref().map(files::path_of);
-        let loaded = self.files.load(file).and_then(|file| {
+        let loaded = self.files.load(file, rank).and_then(|file| {
             // Another file may have taken the name since the loader opened it.
             let is_same = file.module.dynamic_address() == Some(request.value);
             is_same.then_some(file).ok_or(ModuleError::Changed)

@@ -41,6 +41,7 @@ struct PathNode {
 
 struct Entry {
     id: RegionId,
+    definition: Region,
     coverage: Coverage,
     wait_reason: Option<WaitReason>,
     spins: Option<WaitReason>,
@@ -90,6 +91,7 @@ impl Catalog {
             let wait_reason = spins.or_else(|| reason_of(&region));
             self.regions.push(Entry {
                 id,
+                definition: region.clone(),
                 coverage,
                 wait_reason,
                 spins,
@@ -132,6 +134,15 @@ impl Catalog {
 
     pub fn id(&self, region: RegionIndex) -> RegionId {
         self.regions[region.0 as usize].id
+    }
+
+    pub fn find(&self, id: RegionId) -> Option<RegionIndex> {
+        self.by_id.get(&id).copied()
+    }
+
+    /// As it was first described.
+    pub fn definition(&self, region: RegionIndex) -> &Region {
+        &self.regions[region.0 as usize].definition
     }
 
     pub fn coverage(&self, region: RegionIndex) -> Coverage {

@@ -13,6 +13,7 @@ mod catalog;
 mod clock;
 mod constructs;
 mod detail;
+mod excluded;
 mod frames;
 mod named;
 mod reasons;

@@ -67,7 +67,7 @@ impl ThreadAggregator {
     }
 
     /// Returns the frames above `depth`, innermost first, each with whether it is named.
-    fn lift(&mut self, at_ns: u64, depth: usize) -> Vec<(bool, SuspendedCall)> {
+    pub(super) fn lift(&mut self, at_ns: u64, depth: usize) -> Vec<(bool, SuspendedCall)> {
         let lifted = std::iter::from_fn(|| {
             let (frame, _, elapsed_ns) =
                 (self.frames.depth() > depth).then(|| self.pop(at_ns))??;
@@ -76,7 +76,7 @@ impl ThreadAggregator {
         lifted.collect()
     }
 
-    fn put_back(
+    pub(super) fn put_back(
         &mut self,
         shared: &mut Aggregator,
         at_ns: u64,

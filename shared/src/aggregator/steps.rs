@@ -30,6 +30,8 @@ pub(super) struct Step {
     /// `None` if an untimed call lies between this one and the start of the thread.
     pub path: Option<PathIndex>,
     pub lane: u32,
+    /// That of the call, or else the timed call around it, as where the real one is excluded.
+    caller: Option<RegionIndex>,
     pub sums: Sums,
     /// Its self time in earlier summaries, less what samples have given to code without counters.
     pub spare_self_ns: i64,
@@ -102,6 +104,7 @@ impl Steps {
             call,
             path: Some(PathIndex::ROOT),
             lane: 0,
+            caller: None,
             sums: Sums::default(),
             spare_self_ns: 0,
             touched: false,
@@ -149,6 +152,7 @@ impl Steps {
             call,
             path,
             lane,
+            caller: call.caller.or_else(|| catalog.path_region(outer?)),
             sums: Sums::default(),
             spare_self_ns: 0,
             touched: false,
@@ -197,8 +201,7 @@ impl Steps {
                 durations: lane.durations.take(),
                 ..RegionStats::default()
             });
-            if let Some(caller) = step.call.caller.filter(|_| sums.scaled != CallerStats::default())
-            {
+            if let Some(caller) = step.caller.filter(|_| sums.scaled != CallerStats::default()) {
                 thread.callers.entry((catalog.id(caller), lane.id)).or_default().add(&sums.scaled);
             }
         }

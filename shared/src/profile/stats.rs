@@ -124,7 +124,7 @@ impl Thread {
         std::mem::replace(self, Self { pid, tid, name, started_ns, ended_ns, ..Self::default() })
     }
 
-    pub(super) fn reset(&mut self) {
+    pub fn reset(&mut self) {
         self.times = ThreadTimes::default();
         self.regions.clear();
         self.paths.clear();

@@ -1,22 +1,25 @@
 //! All that is worked out from a file, as flat tables that the cache stores.
 
+use std::borrow::Cow;
 use std::fs::File;
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 use object::ReadCache;
+use vtop_shared::profile;
 
 use super::cache::Tables;
 use super::elf::Elf;
 use super::frames::{Frames, UnwindSections};
 use super::functions::{self, Function};
+use super::selection::Selection;
 use super::symbols::Symbols;
 use super::treatment::{self, Reason, Treatment};
 use super::{ModuleError, inferred, managed, names, regions};
-use crate::plan::apis::Apis;
+use crate::plan::apis::{self, Apis};
 use crate::plan::memory::Memory;
 use crate::plan::mpi::Mpi;
 use crate::plan::survey::Survey;
-use crate::plan::{self, Patches, select};
+use crate::plan::{self, select};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -33,9 +36,37 @@ pub struct Region {
     /// Where its symbol is in [`Analysis::names`].
     pub name_at: u32,
     pub name_bytes: u16,
-    pub counted: u8,
+    pub coverage: u8,
     /// From [`Apis::role`], or zero.
     pub api: u8,
+}
+
+impl Region {
+    const SAMPLED: u8 = 0;
+    pub const COUNTED: u8 = 1;
+    /// The filter excludes it, so it has no patch.
+    pub const IGNORED: u8 = 2;
+
+    pub fn symbol<'a>(&self, names: &'a [u8]) -> Cow<'a, str> {
+        String::from_utf8_lossy(&names[self.name_at as usize..][..self.name_bytes.into()])
+    }
+
+    pub fn describe(&self, names: &[u8], file_name: &str, is_runtime: bool) -> profile::Region {
+        let name = match &*self.symbol(names) {
+            "" => format!("{file_name}+{:#x}", self.address),
+            symbol => names::demangle(symbol),
+        };
+        let group = if is_runtime || self.api != 0 { "Runtime" } else { "Application" };
+        profile::Region {
+            name,
+            module: file_name.into(),
+            group: apis::group(self.api).unwrap_or(group).into(),
+            offset: self.address,
+            // Another rank may count what this one ignores.
+            counted: self.coverage != Self::SAMPLED,
+            source: None,
+        }
+    }
 }
 
 pub struct Analysis {
@@ -49,8 +80,10 @@ pub struct Analysis {
     pub regions: Vec<Region>,
     pub names: Vec<u8>,
     pub slot_regions: Vec<u32>,
-    /// [`Patches::helpers`], as regions.
+    /// [`plan::Patches::helpers`], as regions.
     pub helpers: Vec<(u32, u32)>,
+    /// The filter's patterns that match any of the regions.
+    pub matches: Vec<u32>,
 }
 
 impl Analysis {
@@ -58,10 +91,11 @@ impl Analysis {
         elf: &Elf,
         unwind: &UnwindSections,
         debug_file: Option<File>,
-        file_name: &str,
+        selection: &Selection,
         included: bool,
         wraps: bool,
     ) -> Result<Self, ModuleError> {
+        let file_name = selection.file_name;
         let debug_reader = debug_file.as_ref().map(ReadCache::new);
         let debug = debug_reader.as_ref().map(Elf::parse_debug_file).transpose()?;
         let symbols = Symbols::read(elf, debug.as_ref());
@@ -73,40 +107,52 @@ impl Analysis {
         let own_name = elf.soname().map_or(file_name.into(), String::from_utf8_lossy);
         let mpi = Mpi::of(&symbols, &own_name, treatment == Treatment::Runtime);
         let has_api = treatment == Treatment::Runtime && !apis.is_empty();
-        let (leaders, patches) = if is_patched || has_api || treatment::is_glibc(elf, file_name) {
-            let memory = Memory::read(elf)?;
-            let mut survey = Survey::of(elf, &memory, &frames, &symbols, &functions);
+        let has_patches = is_patched || has_api || treatment::is_glibc(elf, file_name);
+        let memory = has_patches.then(|| Memory::read(elf)).transpose()?;
+        let mut survey =
+            memory.as_ref().map(|it| Survey::of(elf, it, &frames, &symbols, &functions));
+        if let Some(survey) = &survey {
             let entry_point = elf.is_executable().then(|| elf.entry());
-            inferred::name_unnamed(&mut functions, entry_point, &survey);
-            inferred::find_parents(&mut functions, frames.list.len(), &survey);
-            let leaders = regions::leaders(&functions);
-            select::mark_continuations(&functions, &leaders, &mut survey);
-            let patches = if is_patched {
-                plan::count(&memory, &functions, &symbols, &survey, elf.entry(), wraps, mpi)
-            } else if has_api {
-                plan::count_api(&memory, &functions, &symbols, &survey, mpi)
-            } else {
-                plan::hook(&memory, &functions, &symbols, &mut survey, wraps)
-            };
-            (leaders, patches)
-        } else {
-            (regions::leaders(&functions), Patches::default())
-        };
-
+            inferred::name_unnamed(&mut functions, entry_point, survey);
+            inferred::find_parents(&mut functions, frames.list.len(), survey);
+        }
+        let leaders = regions::leaders(&functions);
         let (mut regions, names, pieces) = tabulate(&functions, &leaders);
         let region_of = |function: &u32| pieces[*function as usize].region;
-        let slot_regions: Vec<_> = patches.slots.iter().map(region_of).collect();
-        let helpers =
-            patches.helpers.iter().map(|it| (region_of(&it.0), region_of(&it.1))).collect();
         for (function, piece) in functions.iter().zip(&pieces).filter(|_| !apis.is_empty()) {
             regions[piece.region as usize].api |= apis.role(function).map_or(0, |(api, _)| api);
         }
+        let matches = selection.mark(&mut regions, &names, treatment);
+        let is_ignored = |it: u32| regions[region_of(&it) as usize].coverage == Region::IGNORED;
+        let patches = memory.as_ref().zip(survey.as_mut()).map(|(memory, survey)| {
+            select::mark_continuations(&functions, &leaders, survey);
+            if is_patched {
+                plan::count(
+                    memory,
+                    &functions,
+                    &symbols,
+                    survey,
+                    elf.entry(),
+                    (wraps, mpi),
+                    is_ignored,
+                )
+            } else if has_api {
+                plan::count_api(memory, &functions, &symbols, survey, mpi)
+            } else {
+                plan::hook(memory, &functions, &symbols, survey, wraps)
+            }
+        });
+        let patches = patches.unwrap_or_default();
+
+        let slot_regions: Vec<_> = patches.slots.iter().map(region_of).collect();
+        let helpers =
+            patches.helpers.iter().map(|it| (region_of(&it.0), region_of(&it.1))).collect();
         for &region in &slot_regions {
-            regions[region as usize].counted = 1;
+            regions[region as usize].coverage = Region::COUNTED;
         }
         // A count that lacks the calls of one clone would be wrong.
         for region in patches.missed.iter().map(region_of) {
-            regions[region as usize].counted = 0;
+            regions[region as usize].coverage = Region::SAMPLED;
         }
         let covered = match treatment {
             Treatment::Sampled(Reason::Go | Reason::ManagedStack) => Vec::new(),
@@ -123,13 +169,20 @@ impl Analysis {
             names,
             slot_regions,
             helpers,
+            matches,
         })
     }
 
     /// The encoding of all that is no table.
     pub fn head(&self) -> Vec<u8> {
-        postcard::to_stdvec(&(self.treatment, self.stripped, self.has_unknown_mpi, &self.helpers))
-            .expect("plain values can be encoded")
+        postcard::to_stdvec(&(
+            self.treatment,
+            self.stripped,
+            self.has_unknown_mpi,
+            &self.helpers,
+            &self.matches,
+        ))
+        .expect("plain values can be encoded")
     }
 
     /// In the order that [`Self::from_tables`] reads.
@@ -145,7 +198,7 @@ impl Analysis {
     }
 
     pub fn from_tables(tables: &mut Tables) -> Option<Self> {
-        let (treatment, stripped, has_unknown_mpi, helpers) =
+        let (treatment, stripped, has_unknown_mpi, helpers, matches) =
             postcard::from_bytes(&tables.table()?).ok()?;
         Some(Self {
             treatment,
@@ -157,6 +210,7 @@ impl Analysis {
             names: tables.table()?,
             slot_regions: tables.table()?,
             helpers,
+            matches,
         })
     }
 }
@@ -175,7 +229,7 @@ fn tabulate(functions: &[Function], leaders: &[u32]) -> (Vec<Region>, Vec<u8>, V
                 address: leader.range.start,
                 name_at,
                 name_bytes,
-                counted: 0,
+                coverage: Region::SAMPLED,
                 api: 0,
             });
             regions.len() as u32 - 1

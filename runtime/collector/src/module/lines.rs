@@ -4,7 +4,7 @@
 //! takes to parse, so the thread that follows the program asks through [`crate::locator`].
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use addr2line::Context;
@@ -16,7 +16,7 @@ use vtop_shared::profile::Source;
 use super::elf::{Elf, LE};
 use super::paged::Paged;
 use super::registry::Version;
-use super::{Module, symbols};
+use super::symbols;
 
 const LINE_TABLE: &str = ".debug_line";
 /// A definition may refer to an abstract one, and that to a declaration.
@@ -25,29 +25,25 @@ const MAX_REFERENCES: usize = 4;
 /// The module's file, for what is read from it only on demand.
 pub struct Original {
     pub(super) file: Arc<File>,
+    path: PathBuf,
     version: Version,
     context: OnceLock<Option<Mutex<Context<Paged>>>>,
 }
 
 impl Original {
-    pub(super) fn new(file: File, version: Version) -> Self {
-        Self { file: file.into(), version, context: OnceLock::new() }
+    pub(super) fn new(file: File, path: &Path, version: Version) -> Self {
+        Self { file: file.into(), path: path.into(), version, context: OnceLock::new() }
     }
 
     /// What `read` returns, unless the file has been written to since it was loaded.
     pub(super) fn if_unchanged<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
         read().filter(|_| self.file.metadata().is_ok_and(|now| Version::from(&now) == self.version))
     }
-}
 
-impl Module {
-    /// The line that the instruction at `address` was compiled from. For the line of a call, give
-    /// its return address less one.
     pub fn source_at(&self, address: u64) -> Option<Source> {
         self.ask(|context| source(context.find_location(address).ok()??))
     }
 
-    /// Where the function that starts at `address` is defined.
     pub fn source_of_function(&self, address: u64) -> Option<Source> {
         self.ask(|context| {
             // Its first instruction may be that of a function that was inlined.
@@ -62,10 +58,10 @@ impl Module {
     }
 
     fn ask<T>(&self, question: impl FnOnce(&Context<Paged>) -> Option<T>) -> Option<T> {
-        let Original { file, context, .. } = &self.original;
+        let Original { file, context, .. } = self;
         let context = context.get_or_init(|| open(file, &self.path).map(Mutex::new)).as_ref()?;
         let context = context.lock().unwrap_or_else(PoisonError::into_inner);
-        self.original.if_unchanged(|| question(&context))
+        self.if_unchanged(|| question(&context))
     }
 }
 

@@ -16,18 +16,21 @@ pub(crate) mod names;
 mod paged;
 mod regions;
 mod registry;
+mod selection;
 pub(crate) mod symbols;
 #[cfg(test)]
 mod tests;
 mod treatment;
 mod variables;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use vtop_abi::hook::Hook;
 use vtop_abi::mpi::Layer;
 use vtop_abi::plan::{Plan, Range};
+use vtop_shared::filter::PatternId;
 use vtop_shared::ids::RegionId;
 use vtop_shared::mpi::GROUP as MPI;
 use vtop_shared::profile;
@@ -155,7 +158,8 @@ impl Module {
     /// A counted function of MPI is one region with its Fortran bindings, under its C name.
     fn mpi_name(&self, index: RegionIndex) -> Option<String> {
         let region = &self.analysis.regions[index.0 as usize];
-        (region.counted != 0 && self.api(index) == Some(MPI)).then_some(())?;
+        (region.coverage == analysis::Region::COUNTED && self.api(index) == Some(MPI))
+            .then_some(())?;
         mpi::c_name(&self.analysis.names[region.name_at as usize..][..region.name_bytes.into()])
     }
 
@@ -167,22 +171,41 @@ impl Module {
     }
 
     pub fn region(&self, index: RegionIndex) -> profile::Region {
-        let region = &self.analysis.regions[index.0 as usize];
-        let symbol = &self.analysis.names[region.name_at as usize..][..region.name_bytes.into()];
-        let name = match symbol {
-            [] => format!("{}+{:#x}", self.file_name, region.address),
-            _ => names::demangle(&String::from_utf8_lossy(symbol)),
-        };
-        let group = if self.is_runtime(index) { "Runtime" } else { "Application" };
-        let group = self.api(index).unwrap_or(group);
-        profile::Region {
-            name: self.mpi_name(index).unwrap_or(name),
-            module: self.file_name.clone(),
-            group: group.into(),
-            offset: region.address,
-            counted: region.counted != 0,
-            source: None,
-        }
+        let is_runtime = self.treatment() == Treatment::Runtime;
+        let Analysis { regions, names, .. } = &self.analysis;
+        let region = regions[index.0 as usize].describe(names, &self.file_name, is_runtime);
+        profile::Region { name: self.mpi_name(index).unwrap_or(region.name), ..region }
+    }
+
+    /// Empty if it has none.
+    pub fn symbol(&self, index: RegionIndex) -> Cow<'_, str> {
+        self.analysis.regions[index.0 as usize].symbol(&self.analysis.names)
+    }
+
+    /// `None` unless `region` is one of this module's functions.
+    pub fn index_of(&self, id: RegionId, region: &profile::Region) -> Option<RegionIndex> {
+        self.region_at(region.offset).filter(|&index| self.region_id(index) == id)
+    }
+
+    /// Whether the filter has kept it from being patched.
+    pub fn is_ignored(&self, index: RegionIndex) -> bool {
+        self.analysis.regions[index.0 as usize].coverage == analysis::Region::IGNORED
+    }
+
+    /// Those of the filter that match the module or any of its functions.
+    pub fn matches(&self) -> impl Iterator<Item = PatternId> {
+        self.analysis.matches.iter().copied()
+    }
+
+    /// The line that the instruction at `address` was compiled from. For the line of a call, give
+    /// its return address less one. It may be slow: see [`crate::locator`].
+    pub fn source_at(&self, address: u64) -> Option<profile::Source> {
+        self.original.source_at(address)
+    }
+
+    /// Where the function that starts at `address` is defined. It may be as slow.
+    pub fn source_of_function(&self, address: u64) -> Option<profile::Source> {
+        self.original.source_of_function(address)
     }
 
     /// `None` if there is no debug data for it. It is as slow as [`Self::source_at`].
@@ -205,7 +228,8 @@ impl Module {
     }
 
     pub fn describe(&self) -> profile::Module {
-        let counted = self.analysis.regions.iter().filter(|region| region.counted != 0);
+        let counted =
+            self.analysis.regions.iter().filter(|it| it.coverage == analysis::Region::COUNTED);
         profile::Module {
             path: self.path.to_string_lossy().into_owned(),
             build_id: self.build_id.clone(),

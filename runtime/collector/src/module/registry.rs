@@ -10,12 +10,14 @@ use object::ReadCache;
 use procfs::process::{MMapPath, Process};
 use rustc_hash::FxHashMap;
 use rustix::fs::{MemfdFlags, memfd_create};
+use vtop_shared::filter::{Filter, Matches};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::analysis::Analysis;
 use super::cache::Cache;
 use super::elf::Elf;
 use super::lines::Original;
+use super::selection::Selection;
 use super::{Module, ModuleError, frames, symbols};
 
 /// Tells one state of a file's content from another.
@@ -39,29 +41,30 @@ type Loaded = Result<Arc<Module>, ModuleError>;
 /// Every module of a run.
 pub struct Modules {
     cache: Option<Cache>,
-    include: Vec<String>,
+    filter: Filter,
     wraps: bool,
-    loaded: Mutex<FxHashMap<FileKey, Arc<OnceLock<Loaded>>>>,
+    loaded: Mutex<FxHashMap<(FileKey, Option<u64>), Arc<OnceLock<Loaded>>>>,
     vdso: OnceLock<Option<Arc<Module>>>,
 }
 
 impl Modules {
-    /// A library whose path contains one of `include` is patched however large it is. With `wraps`,
-    /// locks, allocators and I/O get their wrappers.
-    pub fn new(cache_dir: Option<PathBuf>, include: Vec<String>, wraps: bool) -> Self {
+    /// With `wraps`, locks, allocators and I/O get their wrappers.
+    pub fn new(cache_dir: Option<PathBuf>, filter: Filter, wraps: bool) -> Self {
         let cache = cache_dir.map(Cache::new);
-        Self { cache, include, wraps, loaded: Mutex::default(), vdso: OnceLock::new() }
+        Self { cache, filter, wraps, loaded: Mutex::default(), vdso: OnceLock::new() }
     }
 
-    /// Callers that bring the same file at once wait for one analysis.
-    pub fn load(&self, file: File, path: &Path) -> Loaded {
+    /// Callers that bring the same file at once wait for one analysis. A file is several modules if
+    /// the filter tells ranks apart.
+    pub fn load(&self, file: File, path: &Path, rank: Option<u32>) -> Loaded {
         let metadata = file.metadata()?;
         let changed = (metadata.ctime(), metadata.ctime_nsec());
         let key = (metadata.dev(), metadata.ino(), changed, Version::from(&metadata));
+        let key = (key, self.filter.key(rank));
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         let cell = Arc::clone(loaded.entry(key).or_default());
         drop(loaded);
-        cell.get_or_init(|| self.read(&file, path, self.cache.as_ref())).clone()
+        cell.get_or_init(|| self.read(&file, path, rank, self.cache.as_ref())).clone()
     }
 
     /// The next caller that brings its file gets a new one.
@@ -73,18 +76,20 @@ impl Modules {
 
     /// The kernel's vdso, which is the same in every 64-bit process.
     pub fn vdso(&self) -> Option<Arc<Module>> {
-        let read = || self.read(&copy_of_vdso()?, Path::new("[vdso]"), None).ok();
+        let read = || self.read(&copy_of_vdso()?, Path::new("[vdso]"), None, None).ok();
         self.vdso.get_or_init(read).clone()
     }
 
-    fn read(&self, file: &File, path: &Path, cache: Option<&Cache>) -> Loaded {
+    fn read(&self, file: &File, path: &Path, rank: Option<u32>, cache: Option<&Cache>) -> Loaded {
         let version = Version::from(&file.metadata()?);
         let reader = ReadCache::new(file);
         let elf = Elf::parse(&reader)?;
         let build_id = elf.build_id().unwrap_or_default().to_vec();
         let identity = if build_id.is_empty() { hash_content(file)? } else { build_id.clone() };
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let included = self.include.iter().any(|part| path.to_string_lossy().contains(part));
+        let mut matches = Matches::default();
+        let included = self.filter.names_library(&path.to_string_lossy(), &mut matches);
+        let original = Original::new(file.try_clone()?, path, version);
         let unwind = frames::unwind_sections(&elf);
         let is_stripped = elf.section_of_type(object::elf::SHT_SYMTAB).is_none();
         let debug_file = is_stripped.then(|| symbols::find_debug_file(&elf, path)).flatten();
@@ -92,12 +97,19 @@ impl Modules {
         // A build-id survives stripping and editing, and a linker takes any that it is given.
         let debug_metadata = debug_file.as_ref().map(File::metadata).transpose()?;
         let debug_version = debug_metadata.as_ref().map(Version::from);
-        let key = Cache::key((&identity, version, debug_version, &file_name, included, self.wraps));
-        let analysis = match cache.and_then(|cache| cache.get(key)) {
+        let choices = (included, self.wraps, self.filter.key(rank));
+        let key = Cache::key((&identity, version, debug_version, &file_name, choices));
+        let mut analysis = match cache.and_then(|cache| cache.get(key)) {
             Some(analysis) => analysis,
             None => {
+                let selection = Selection {
+                    filter: &self.filter,
+                    rank,
+                    original: &original,
+                    file_name: &file_name,
+                };
                 let analysis =
-                    Analysis::of(&elf, &unwind, debug_file, &file_name, included, self.wraps)?;
+                    Analysis::of(&elf, &unwind, debug_file, &selection, included, self.wraps)?;
                 if Version::from(&file.metadata()?) != version {
                     return Err(ModuleError::Changed);
                 }
@@ -106,6 +118,7 @@ impl Modules {
                 analysis
             }
         };
+        analysis.matches.extend(matches);
         let (path, dynamic_address) = (path.to_owned(), elf.dynamic_address());
         Ok(Arc::new(Module {
             path,
@@ -116,7 +129,7 @@ impl Modules {
             unwind,
             analysis,
             variables: OnceLock::new(),
-            original: Original::new(file.try_clone()?, version),
+            original,
         }))
     }
 }

@@ -83,8 +83,8 @@ pub fn count(
     symbols: &Symbols,
     survey: &Survey,
     entry_point: u64,
-    wraps: bool,
-    mpi: Mpi,
+    (wraps, mpi): (bool, Mpi),
+    is_ignored: impl Fn(u32) -> bool,
 ) -> Patches {
     let mut requests = select::counters(functions, symbols, survey, entry_point);
     Apis::of(symbols).apply(&mut requests, functions, false);
@@ -92,10 +92,11 @@ pub fn count(
     if wraps {
         wrapped::wrap_allocator(&mut requests, memory, functions, symbols, survey);
     }
+    requests.retain(|it| !(matches!(it.action, Action::Count { .. }) && is_ignored(it.function)));
     let mut patches =
         arch::patch(memory, functions, survey, &requests, RETARGET_CALLS).unwrap_or_default();
     patches.missed = (0..functions.len() as u32)
-        .filter(|index| patches.slots.binary_search(index).is_err())
+        .filter(|index| patches.slots.binary_search(index).is_err() && !is_ignored(*index))
         .filter(|&index| select::needs_counter(&functions[index as usize], survey))
         .collect();
     patches

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use vtop_abi::event::{Event, Kind, WAITS};
 use vtop_shared::aggregator::{Aggregator, Catalog, ThreadAggregator};
 
+use super::gate::Gate;
 use super::ledger::Ledger;
 use super::notes::{self, Received};
 use super::space::Space;
@@ -25,6 +26,7 @@ pub struct Reader {
     hole: (u64, u64),
     reported_lost: u64,
     pub last_event_ns: u64,
+    pub gate: Gate,
 }
 
 pub struct Source<'a> {
@@ -57,6 +59,7 @@ impl Reader {
                 // Pairs with the load in the runtime's `Area::room`.
                 area.header().tail.0.store(self.position, Release);
                 thread.limit_detail(&mut ledger.aggregator);
+                self.gate.sift(source.space, thread, ledger);
                 ledger.write_blocks();
             }
             if !goes_on {
@@ -85,7 +88,12 @@ impl Reader {
             && let at_ns = clock.ns(event.ticks)
             && at_ns <= until_ns
         {
-            if event.kind() == Kind::Note {
+            let catalog = &mut ledger.aggregator.catalog;
+            if source.space.judge.is_some()
+                && !self.gate.admits(event, source.space, thread, catalog)
+            {
+                // The words of a note are passed over as notes of their own.
+            } else if event.kind() == Kind::Note {
                 if let Some(received) = Received::new(ring, position, event, at_ns) {
                     notes::apply(&received, source.space, thread, ledger);
                     position += u64::from(received.note.words);

@@ -36,6 +36,7 @@ pub struct Image {
     space: Option<Space>,
     /// What the process takes for its id.
     own_pid: u32,
+    launched_rank: Option<u32>,
     threads: FxHashMap<u32, Thread>,
     next_thread: u32,
     name: String,
@@ -58,6 +59,7 @@ impl Image {
         Self {
             key,
             own_pid: traced.as_ref().map_or(process.pid, |traced| traced.own_pid),
+            launched_rank: traced.as_ref().and_then(|traced| traced.rank),
             process,
             space: traced.map(|traced| Space::new(traced.segment)),
             threads: FxHashMap::default(),
@@ -86,6 +88,9 @@ impl Image {
         for area in self.left_areas.drain(..) {
             self.known_areas.remove(&area.index);
             segment.free(area);
+        }
+        if space.follow(&ledger.rules, self.process.rank.or(self.launched_rank)) {
+            self.threads.values_mut().for_each(|thread| thread.review(space, ledger));
         }
         let control = segment.control();
         let changes = control.changes.load(Acquire);

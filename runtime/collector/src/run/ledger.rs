@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use vtop_shared::aggregator::{Aggregator, OpenCalls, ThreadAggregator};
+use vtop_shared::filter::Filter;
 use vtop_shared::profile::{Notice, Profile, Run};
 
 use super::meter::Meter;
 use super::mpi::Communicators;
+use super::rules::Rules;
 use super::space::Loaded;
 use super::stacks::Walker;
 use crate::clock::Clock;
@@ -29,6 +31,9 @@ pub struct Ledger {
     pub meter: Meter,
     pub communicators: Communicators,
     pub files: Arc<Files>,
+    pub rules: Arc<Rules>,
+    /// Those that the run began with, and that its modules are patched by.
+    pub first_rules: Arc<Rules>,
     pub writer: Writer,
     /// The next summary.
     pub next: Profile,
@@ -38,11 +43,18 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(clock: Clock, run: Run, files: Arc<Files>, writer: Writer, meter: Meter) -> Self {
+    pub fn new(
+        clock: Clock,
+        run: Run,
+        files: Arc<Files>,
+        filter: Filter,
+        writer: Writer,
+        meter: Meter,
+    ) -> Self {
         let (mut aggregator, walker, next, forks, described_files): (Aggregator, _, _, _, _) =
             Default::default();
         aggregator.basis = run.basis;
-        let now_ns = 0;
+        let (now_ns, rules) = (0, Rules::new(filter));
         Self {
             clock,
             now_ns,
@@ -52,6 +64,8 @@ impl Ledger {
             meter,
             communicators: Communicators::default(),
             files,
+            first_rules: Arc::clone(&rules),
+            rules,
             writer,
             next,
             forks,
@@ -78,6 +92,7 @@ impl Ledger {
             if module.has_unknown_mpi() {
                 self.tell(notices::unknown_mpi(module.file_name()));
             }
+            self.first_rules.matches().extend(module.matches());
             if let Treatment::Sampled(reason) = module.treatment() {
                 self.tell(notices::only_sampled(module.file_name(), reason));
             }

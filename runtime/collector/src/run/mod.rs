@@ -5,6 +5,7 @@ mod board;
 mod counters;
 mod events;
 mod family;
+mod gate;
 mod image;
 mod ledger;
 mod meter;
@@ -12,6 +13,7 @@ mod mpi;
 mod notes;
 mod openmp;
 mod questions;
+mod rules;
 mod space;
 mod stacks;
 mod tasks;
@@ -32,6 +34,7 @@ use std::time::Duration;
 use anyhow::Context;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use vtop_abi::program::Obstacle;
+use vtop_shared::filter::Filter;
 use vtop_shared::profile::{self, Profile, Span, TimeBasis};
 use vtop_shared::trace::Failure;
 
@@ -64,6 +67,7 @@ pub struct Parts {
     pub origin: Origin,
     pub inbox: Inbox,
     pub files: Arc<Files>,
+    pub filter: Filter,
     pub writer: Writer,
     pub mode: Mode,
 }
@@ -103,7 +107,7 @@ impl Run {
         job: &Job,
         directory: Option<&Path>,
         has_terminal: bool,
-        Parts { origin, inbox, files, writer, mode }: Parts,
+        Parts { origin, inbox, files, filter, writer, mode }: Parts,
     ) -> anyhow::Result<Self> {
         let (pid, rate) = (job.program_pid, job.settings.sample_rate);
         let launcher_pid = match job.start {
@@ -119,6 +123,7 @@ impl Run {
         let counting =
             Counting::open(prepared, perf.as_ref().err(), &job.settings.counters, &mut first);
         first.notices.extend(notice);
+        first.notices.extend(filter.needs_stacks().then(notices::filter_times_all));
         let perf = perf.ok();
 
         let watch = Watch::new()?;
@@ -146,7 +151,7 @@ impl Run {
             ..profile::Run::default()
         };
         let mut run = Self {
-            ledger: Ledger::new(Clock::new(origin), description, files, writer, meter),
+            ledger: Ledger::new(Clock::new(origin), description, files, filter, writer, meter),
             family,
             board: Board::default(),
             watch,
@@ -339,6 +344,10 @@ impl Run {
             ledger.files.locator.wait_briefly();
         }
         ledger.files.locator.move_answers(&mut summary);
+        ledger.rules.group(&mut summary, &ledger.files);
+        if ledger.run.finished {
+            summary.notices.extend(ledger.first_rules.unmatched());
+        }
         // Waiting for a child that never comes is no part of the run.
         let end_ns = self.empty_since_ns.unwrap_or(ledger.now_ns).max(self.summarized_ns);
         summary.span = Span { start_ns: self.summarized_ns, end_ns };

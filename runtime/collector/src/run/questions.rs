@@ -37,6 +37,7 @@ impl Run {
                 self.control(control);
                 Response::Yes
             }
+            Request::Filter(filter) => Response::Filtered(self.change_filter(*filter)),
             Request::ProgramEnded(ending, peak_bytes) => {
                 self.catch_up();
                 if let Some(bytes) = peak_bytes.filter(|_| !self.ledger.run.paused) {
@@ -57,7 +58,7 @@ impl Run {
         }
     }
 
-    fn bring_up_to_date(&mut self) {
+    pub(super) fn bring_up_to_date(&mut self) {
         self.catch_up();
         self.finish_if_over();
         self.summarize();

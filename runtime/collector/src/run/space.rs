@@ -14,6 +14,7 @@ use vtop_shared::ids::RegionId;
 use vtop_shared::profile::Region;
 
 use super::openmp;
+use super::rules::Judge;
 use super::usage::Holdings;
 use crate::files::{Files, ProgramFile};
 use crate::segment::Segment;
@@ -47,6 +48,8 @@ struct Mapping {
 pub struct Space {
     pub segment: Arc<Segment>,
     pub holdings: Holdings,
+    /// `None` without a filter.
+    pub judge: Option<Judge>,
     /// As in [`Control::modules`].
     entries: Vec<Option<Loaded>>,
     /// In the order of their addresses.
@@ -61,7 +64,7 @@ pub struct Space {
 impl Space {
     pub fn new(segment: Arc<Segment>) -> Self {
         let (holdings, entries, mappings, first_slots, calls, named) = Default::default();
-        Self { segment, holdings, entries, mappings, first_slots, calls, named }
+        Self { segment, judge: None, holdings, entries, mappings, first_slots, calls, named }
     }
 
     pub fn control(&self) -> &Control {
@@ -184,6 +187,11 @@ impl Space {
         self.calls.get(site as usize).copied().flatten().or_else(|| self.learn_call(catalog, site))
     }
 
+    /// Their callers depend on the filter.
+    pub fn forget_calls(&mut self) {
+        self.calls.clear();
+    }
+
     #[cold]
     fn learn_call(&mut self, catalog: &mut Catalog, site: u32) -> Option<Call> {
         let info = SiteInfo::unpack(self.control().sites.get(site as usize)?.info.load(Relaxed));
@@ -191,6 +199,10 @@ impl Space {
         // A return address may be the first byte after its function.
         let caller = (self.entries.get(info.module as usize).and_then(Option::as_ref))
             .and_then(|from| from.file.region_at(catalog, u64::from(info.address).checked_sub(1)?));
+        let caller = caller.filter(|&caller| {
+            let verdict = self.verdict(catalog, caller);
+            !verdict.is_excluded() && !verdict.depends_on_depth()
+        });
         self.calls.resize(self.calls.len().max(site as usize + 1), None);
         self.calls[site as usize] = Some(Call { site, region, caller });
         self.calls[site as usize]

@@ -1,7 +1,7 @@
 //! One thread of the program: its area, if it has made a call, and its aggregator.
 
 use procfs::process::Schedstat;
-use vtop_shared::aggregator::{Activity, ThreadAggregator};
+use vtop_shared::aggregator::{Activity, Stack, ThreadAggregator};
 use vtop_shared::events::ThreadState;
 
 use super::counters::{self, Counters};
@@ -9,6 +9,7 @@ use super::events::{Reader, Source};
 use super::ledger::Ledger;
 use super::space::Space;
 use super::usage::Tallies;
+use crate::notices;
 use crate::perf::{SAMPLE_COST_NS, StackCopy};
 use crate::segment::Area;
 
@@ -91,6 +92,20 @@ impl Thread {
         self.aggregator.add_overhead(SWITCH_COST_NS);
     }
 
+    fn stack(&self, space: &mut Space, ledger: &mut Ledger, copy: &StackCopy) -> Option<Stack> {
+        let catalog = &mut ledger.aggregator.catalog;
+        let mut stack = ledger.walker.walk(space, catalog, copy)?;
+        self.events.gate.trim(&mut stack, space, catalog);
+        Some(stack)
+    }
+
+    /// After the filter has changed.
+    pub fn review(&mut self, space: &mut Space, ledger: &mut Ledger) {
+        let at_ns = self.events.last_event_ns;
+        self.events.gate.review(space, &mut self.aggregator, &mut ledger.aggregator, at_ns);
+        self.force_counters();
+    }
+
     pub fn sample(
         &mut self,
         space: &mut Space,
@@ -104,7 +119,7 @@ impl Thread {
         if matches!(self.aggregator.state(), ThreadState::Paused | ThreadState::Stalled) {
             return;
         }
-        let stack = ledger.walker.walk(space, &mut ledger.aggregator.catalog, copy);
+        let stack = self.stack(space, ledger, copy);
         let max_busy_ns = period_ns * MAX_PERIODS_PER_SAMPLE;
         self.aggregator.sample(&mut ledger.aggregator, at_ns, stack.as_ref(), max_busy_ns);
         self.aggregator.add_overhead(SAMPLE_COST_NS);
@@ -117,9 +132,9 @@ impl Thread {
         (at_ns, event): (u64, usize),
         copy: &StackCopy,
     ) {
-        let (catalog, event) =
-            (&mut ledger.aggregator.catalog, &ledger.meter.counting.events[event]);
-        if let Some(stack) = ledger.walker.walk(space, catalog, copy) {
+        if let Some(stack) = self.stack(space, ledger, copy) {
+            let (catalog, event) =
+                (&ledger.aggregator.catalog, &ledger.meter.counting.events[event]);
             let share = (event.id, event.events_per_sample);
             self.aggregator.sample_counter(catalog, at_ns, &stack, share);
         }
@@ -133,7 +148,7 @@ impl Thread {
         copy: &StackCopy,
     ) {
         if self.aggregator.is_blocked()
-            && let Some(stack) = ledger.walker.walk(space, &mut ledger.aggregator.catalog, copy)
+            && let Some(stack) = self.stack(space, ledger, copy)
         {
             self.aggregator.found_blocked(&mut ledger.aggregator, at_ns, &stack);
         }
@@ -178,7 +193,11 @@ impl Thread {
                 return true;
             }
             let Some(region) = space.region_of_slot(catalog, index) else { return false };
-            self.aggregator.count(catalog, region, calls, slot.has_skipped());
+            if space.trusts_counter(catalog, index, region) {
+                self.aggregator.count(catalog, region, calls, slot.has_skipped());
+            } else if slot.has_skipped() && !space.verdict(catalog, region).is_excluded() {
+                ledger.next.notices.insert(notices::unplaced_calls());
+            }
             all_calls += calls;
             true
         });
@@ -189,12 +208,15 @@ impl Thread {
         self.area.iter().for_each(counters::force_all);
     }
 
-    pub fn summarize(&mut self, space: Option<&mut Space>, ledger: &mut Ledger, at_ns: u64) {
-        self.count(space, ledger, at_ns);
+    pub fn summarize(&mut self, mut space: Option<&mut Space>, ledger: &mut Ledger, at_ns: u64) {
+        self.count(space.as_deref_mut(), ledger, at_ns);
         self.aggregator.summarize(&mut ledger.aggregator, at_ns, &mut ledger.next);
         let key = self.aggregator.key();
         if let Some(summary) = ledger.next.threads.get_mut(&key) {
             ledger.meter.report(key, summary, ledger.run.paused);
+        }
+        if let Some(space) = space {
+            self.events.gate.sift(space, &self.aggregator, ledger);
         }
         ledger.write_blocks();
     }

@@ -10,6 +10,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tempfile::TempDir;
+use vtop_shared::filter::{Filter, FilterOptions};
 
 use super::{Built, load, named, regions};
 use crate::module::cache::Cache;
@@ -27,7 +28,7 @@ fn build() -> Built {
 }
 
 fn load_in(modules: &Modules, path: &Path) -> Result<Arc<Module>, ModuleError> {
-    modules.load(File::open(path).unwrap(), path)
+    modules.load(File::open(path).unwrap(), path, None)
 }
 
 fn entries(cache: &TempDir) -> Vec<PathBuf> {
@@ -36,7 +37,7 @@ fn entries(cache: &TempDir) -> Vec<PathBuf> {
 
 #[test]
 fn threads_share_one_module_which_outlives_its_file() {
-    let (built, modules) = (build(), Modules::new(None, Vec::new(), true));
+    let (built, modules) = (build(), Modules::new(None, Filter::default(), true));
     let [first, second] = std::thread::scope(|scope| {
         let threads = [(); 2].map(|()| scope.spawn(|| load_in(&modules, &built.path()).unwrap()));
         threads.map(|thread| thread.join().unwrap())
@@ -51,7 +52,8 @@ fn threads_share_one_module_which_outlives_its_file() {
 fn a_cached_plan_is_reused_unless_it_is_damaged_or_stale() {
     let (built, cache) = (build(), TempDir::new().unwrap());
     let load = || {
-        load_in(&Modules::new(Some(cache.path().into()), Vec::new(), true), &built.path()).unwrap()
+        load_in(&Modules::new(Some(cache.path().into()), Filter::default(), true), &built.path())
+            .unwrap()
     };
     let fresh = load();
     let [entry] = &entries(&cache)[..] else { panic!("not one entry") };
@@ -102,7 +104,9 @@ fn a_huge_library_is_patched_only_on_request() {
     let built = Built::new(&[("a.s", source)], "gcc -shared -nostdlib a.s -o out");
     let sampled = Treatment::Sampled(Reason::TooManyFunctions(100_001));
     assert_eq!(load(&built.path()).treatment(), sampled);
-    let included = load_in(&Modules::new(None, vec!["out".into()], true), &built.path()).unwrap();
+    let options = FilterOptions { include: vec!["out".into()], ..FilterOptions::default() };
+    let included =
+        load_in(&Modules::new(None, Filter::new(&options).unwrap(), true), &built.path()).unwrap();
     assert_eq!(included.slots(), 100_001);
 }
 
@@ -121,7 +125,7 @@ fn a_file_without_section_headers_is_still_patched() {
 fn a_cut_file_is_refused() {
     let built = build();
     built.run("truncate -s 1000 out");
-    let error = load_in(&Modules::new(None, Vec::new(), true), &built.path()).err().unwrap();
+    let error = load_in(&Modules::new(None, Filter::default(), true), &built.path()).err().unwrap();
     assert_eq!(error.to_string(), "damaged ELF file: a segment lies past the end of the file");
 }
 
@@ -143,7 +147,7 @@ fn a_damaged_file_gives_an_error_or_a_consistent_module() {
             bytes[at.index(intact.len() - length)..][..length].fill(filler);
         }
         fs::write(built.path(), bytes).unwrap();
-        if let Ok(module) = load_in(&Modules::new(None, Vec::new(), true), &built.path()) {
+        if let Ok(module) = load_in(&Modules::new(None, Filter::default(), true), &built.path()) {
             prop_assert!(regions(&module).all(|region| module.region_at(region.offset).is_some()));
             prop_assert!(
                 (0..module.slots()).all(|slot| module.slot_region(slot).0 < module.regions())

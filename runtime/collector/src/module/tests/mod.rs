@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSymbol};
 use tempfile::TempDir;
+use vtop_shared::filter::Filter;
 use vtop_shared::profile::Region;
 
 use super::{Module, Modules, RegionIndex};
@@ -54,7 +55,7 @@ impl Built {
 }
 
 fn load(path: &Path) -> Arc<Module> {
-    Modules::new(None, Vec::new(), true).load(File::open(path).unwrap(), path).unwrap()
+    Modules::new(None, Filter::default(), true).load(File::open(path).unwrap(), path, None).unwrap()
 }
 
 /// Loads a module, and checks the patched code of each function.

@@ -45,7 +45,7 @@ fn glibc_is_hooked_and_counted_only_at_its_api() {
 
 #[test]
 fn other_runtimes_are_left_alone() {
-    let vdso = Modules::new(None, Vec::new(), true).vdso().unwrap();
+    let vdso = Modules::new(None, Default::default(), true).vdso().unwrap();
     assert!(regions(&vdso).any(|region| region.name == "clock_gettime"));
     for module in
         [vdso, load(&system_library("libgcc_s.so.1")), load(&system_library("libgomp.so.1"))]
