@@ -106,6 +106,20 @@ impl EventBlock {
         self.push(at_ns, POINT);
     }
 
+    /// Moves every time. Their order stays as it is.
+    pub fn retime(&mut self, moved: impl Fn(u64) -> u64) {
+        let (start_ns, mut gaps) = (moved(self.span.start_ns), Vec::with_capacity(self.gaps.len()));
+        let mut last_ns = start_ns;
+        for (at_ns, _) in self.events() {
+            let gap_ns = moved(at_ns).saturating_sub(last_ns);
+            push_number(&mut gaps, gap_ns);
+            last_ns += gap_ns;
+        }
+        (self.span, self.gaps) =
+            (Span { start_ns, end_ns: moved(self.span.end_ns).max(last_ns) }, gaps);
+        self.open.iter_mut().for_each(|(_, since_ns)| *since_ns = moved(*since_ns));
+    }
+
     /// The size of its columns.
     pub fn bytes(&self) -> usize {
         self.codes.len() + self.gaps.len() + self.points.len()

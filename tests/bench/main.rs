@@ -9,6 +9,7 @@ mod calls;
 mod exports;
 mod figures;
 mod measure;
+mod nodes;
 mod openmp;
 mod resources;
 mod usage;
@@ -22,7 +23,7 @@ use workloads::Workload;
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 13] = [
+const SECTIONS: [Section; 14] = [
     ("calls", calls::cost_per_call),
     ("wrappers", wrappers::cost_per_pair),
     ("openmp", openmp::cost_per_construct),
@@ -36,6 +37,7 @@ const SECTIONS: [Section; 13] = [
     ("startup", resources::startup),
     ("processes", resources::processes),
     ("exports", exports::exports),
+    ("nodes", nodes::refresh),
 ];
 
 fn main() -> ExitCode {

@@ -3,6 +3,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod cluster;
 mod commands;
 mod comparing;
 mod control;

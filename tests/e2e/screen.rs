@@ -1,6 +1,6 @@
 //! The real screen, driven through a real terminal.
 
-mod terminal;
+pub mod terminal;
 
 use std::fs;
 use std::process::Stdio;

@@ -3,6 +3,7 @@
 //! A format that shows figures reads the profile of a [`Subject`]. One that shows events is a
 //! [`timeline::Sink`], which gets them a block at a time.
 
+mod causality;
 mod destination;
 mod dot;
 mod flame;

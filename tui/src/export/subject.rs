@@ -7,6 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use vtop_shared::ids::HostId;
 use vtop_shared::profile::{Profile, Row, Span};
 
+use super::causality::{Shifts, Survey};
 use super::interrupt::Interrupt;
 use super::readings::{Reading, Readings};
 use super::timeline::{Player, Sink};
@@ -63,14 +64,29 @@ impl Subject {
     pub fn play(&mut self, sink: &mut impl Sink) -> io::Result<()> {
         let progress = progress(self.sum(|row| row.stats.timed_calls));
         let mut player = Player::new(sink, self.source.range.span());
-        for block in self.source.trace.blocks() {
+        let shifts = self.find_shifts()?;
+        for mut block in self.source.trace.blocks() {
             self.interrupt.check()?;
+            shifts.iter().for_each(|shifts| shifts.apply(&mut block));
             player.play(&block)?;
             progress.set_position(player.calls);
         }
         self.played_calls = Some(player.calls);
         self.readings.sampled = std::mem::take(&mut player.sampled);
         player.finish()
+    }
+
+    /// `None` if no message can cross between nodes.
+    fn find_shifts(&mut self) -> io::Result<Option<Shifts>> {
+        let Some(mut survey) = Survey::new(&self.profile) else { return Ok(None) };
+        for block in self.source.trace.blocks() {
+            self.interrupt.check()?;
+            survey.add(&block);
+        }
+        let shifts = survey.finish();
+        let doubt = "the nodes' clocks disagree too much, so some messages may run backwards";
+        self.format_notes.extend((!shifts.are_enough).then(|| doubt.into()));
+        Ok(Some(shifts))
     }
 
     /// Hands over the readings of each summary that ends in the time range. To follow `play`.

@@ -28,6 +28,7 @@ struct Report<'a> {
     regions: Vec<Region<'a>>,
     threads: Vec<Thread<'a>>,
     processes: Vec<Process<'a>>,
+    nodes: Vec<Node<'a>>,
     modules: Vec<Module<'a>>,
     counters: Vec<Counter<'a>>,
     no_hardware_counters: Option<&'a str>,
@@ -120,12 +121,20 @@ struct LastSeen<'a> {
 
 #[derive(Serialize)]
 struct Process<'a> {
+    node: Option<&'a str>,
     pid: u32,
     parent_pid: Option<u32>,
     command: &'a [String],
     ending: Option<&'static str>,
     status: Option<u8>,
     signal: Option<u8>,
+}
+
+#[derive(Serialize)]
+struct Node<'a> {
+    name: &'a str,
+    lost: bool,
+    clock_error_ns: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -163,6 +172,7 @@ pub fn write_rows<'a>(
         regions: regions(profile, rows),
         threads: threads(profile),
         processes: processes(profile),
+        nodes: nodes(profile),
         modules: modules(profile),
         counters: counters::lines(profile, Scope::All).iter().map(counter).collect(),
         no_hardware_counters: profile.counters.no_hardware.as_deref(),
@@ -272,7 +282,8 @@ fn counter<'a>(line: &Line<'a>) -> Counter<'a> {
 }
 
 fn processes(profile: &Profile) -> Vec<Process<'_>> {
-    let processes = profile.processes.values().map(|process| {
+    let processes = profile.processes.iter().map(|(key, process)| {
+        let node = profile.node_name(key.host);
         let (ending, status, signal) = match process.ending {
             None => (None, None, None),
             Some(Ending::Exited(status)) => (Some("exited"), Some(status), None),
@@ -281,9 +292,28 @@ fn processes(profile: &Profile) -> Vec<Process<'_>> {
             Some(Ending::Unseen) => (Some("unseen"), None, None),
         };
         let parent_pid = process.parent.and_then(|key| Some(profile.processes.get(&key)?.pid));
-        Process { pid: process.pid, parent_pid, command: &process.command, ending, status, signal }
+        Process {
+            node,
+            pid: process.pid,
+            parent_pid,
+            command: &process.command,
+            ending,
+            status,
+            signal,
+        }
     });
     processes.collect()
+}
+
+fn nodes(profile: &Profile) -> Vec<Node<'_>> {
+    let mut nodes = BTreeMap::new();
+    for host in profile.hosts.values() {
+        let first = Node { name: &host.name, lost: false, clock_error_ns: Some(0) };
+        let node = nodes.entry(&host.name).or_insert(first);
+        node.lost |= host.is_lost;
+        node.clock_error_ns = node.clock_error_ns.zip(host.clock_error_ns).map(|(a, b)| a.max(b));
+    }
+    nodes.into_values().collect()
 }
 
 fn modules(profile: &Profile) -> Vec<Module<'_>> {

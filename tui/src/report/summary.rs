@@ -74,7 +74,8 @@ pub(super) fn write_heading(
 ) -> io::Result<()> {
     writeln!(out, "{}\n{}", outcome(profile, charset), overview(profile))?;
     let found = findings(profile, rows).into_iter().take(MAX_FINDINGS);
-    let sentences = (found.map(|finding| finding.sentence))
+    let sentences = (lost_nodes(profile).into_iter())
+        .chain(found.map(|finding| finding.sentence))
         .chain(profile.notices.iter().map(|notice| notice.0.clone()))
         .chain(rows.is_empty().then(|| why_empty(profile)).flatten().map(String::from))
         .chain(last_places(profile, charset));
@@ -86,6 +87,13 @@ pub(super) fn write_heading(
         writeln!(out, "{}", textwrap::fill(&charset.escape(&sentence), &options))?;
     }
     Ok(())
+}
+
+fn lost_nodes(profile: &Profile) -> Option<String> {
+    let nodes = Vec::from_iter(profile.lost_nodes());
+    let names = text::cut(&nodes.join(", "), CELLS).to_string();
+    let count = text::plural(nodes.len() as u64, "node");
+    (!nodes.is_empty()).then(|| format!("Lost {count}, whose figures end early: {names}."))
 }
 
 fn outcome(profile: &Profile, charset: Charset) -> String {
@@ -103,6 +111,9 @@ fn outcome(profile: &Profile, charset: Charset) -> String {
         let is_partial = profile.threads.keys().any(|key| key.is_folded());
         let count = text::at_least(text::count(count), is_partial);
         size = format!("{count} processes, {size}");
+    }
+    if let nodes @ 2.. = profile.nodes().len() {
+        size = format!("{nodes} nodes, {size}");
     }
     let rest = format!("{verb} {} ({size})", charset.duration(profile.span.duration_ns()));
     let command = run.map_or("the program".into(), |run| run.command.join(" "));

@@ -218,8 +218,9 @@ fn json_has_every_field_and_null_for_what_was_not_measured() {
                 "idle_ns": 500 * MS, "runnable_ns": 0, "folded": 0, "last_seen": null, "counters": {},
                 "estimated_counters": [], "blocked_ns": {}, "started_ns": 0, "ended_ns": 2000 * MS,
                 "parent_tid": null, "created_in": null, "cpu": null}],
-            "processes": [{"pid": 41, "parent_pid": null, "command": ["./solver", "in.dat"],
+            "processes": [{"node": null, "pid": 41, "parent_pid": null, "command": ["./solver", "in.dat"],
                 "ending": "exited", "status": 0, "signal": null}],
+            "nodes": [],
             "modules": [{"path": "/bin/solver", "build_id": "ab01", "functions": 9, "patched": 8,
                 "stripped": false}],
         })

@@ -100,7 +100,11 @@ impl Chrome<'_> {
             0 => (processes > 1).then(|| text::plural(processes as u64, "process")),
             _ => Some(text::plural(ranks as u64, "rank")),
         };
-        vec![processes.unwrap_or_else(|| format!("pid {pid}")), text::plural(threads, "thread")]
+        let nodes = model.live().nodes().len() as u64;
+        let nodes = (nodes > 1).then(|| text::plural(nodes, "node"));
+        let own =
+            [processes.unwrap_or_else(|| format!("pid {pid}")), text::plural(threads, "thread")];
+        nodes.into_iter().chain(own).collect()
     }
 
     fn badges(&self, theme: Theme) -> Vec<(String, Style)> {
@@ -132,6 +136,11 @@ impl Chrome<'_> {
         }
         if model.range().is_some() {
             add("RANGE", theme.waiting());
+        }
+        match Vec::from_iter(model.live().lost_nodes())[..] {
+            [] => {}
+            [node] => add(&format!("LOST {}", theme.charset.name(node, 16)), theme.loss()),
+            ref nodes => add(&format!("LOST {} nodes", nodes.len()), theme.loss()),
         }
         if model.is_frozen() {
             add("FROZEN", theme.waiting());

@@ -81,6 +81,7 @@ pub fn start(mut source: Source, inbox: Sender<Message>) -> Sender<Question> {
 fn ask_collector(client: &mut Client, question: Question) -> anyhow::Result<Option<Answer>> {
     Ok(match question {
         Question::Update(pids) => {
+            let pids = if client.is_remote() { Vec::new() } else { pids };
             Some(Answer::Update(Some(client.update()?.into()), resident_bytes(&pids)))
         }
         Question::Control(control) => {

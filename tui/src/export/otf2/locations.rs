@@ -44,8 +44,8 @@ pub struct Location {
     pub file: Chunks,
 }
 
-/// The tree node of each host.
-pub struct Hosts(Numbering<HostId>);
+/// The tree node of each collector. Those of one machine share theirs.
+pub struct Hosts(FxHashMap<HostId, u64>);
 
 impl Hosts {
     pub fn node(&self, host: HostId) -> Field {
@@ -102,7 +102,8 @@ impl Locations {
         let profile = definitions.profile;
         let machine = definitions.string("machine");
         definitions.put(TREE_NODE, &[ROOT, machine, machine, Undefined]);
-        let (mut hosts, mut groups) = (Hosts(Numbering::default()), Numbering::default());
+        let (mut hosts, mut groups) = (Hosts(FxHashMap::default()), Numbering::default());
+        let mut nodes = Numbering::default();
         for (id, &owner) in self.owners.iter() {
             let (host, group, kind, name) = match owner {
                 Owner::Thread(key) => {
@@ -115,7 +116,12 @@ impl Locations {
                     (Some(host), Group::Counters(host), METRIC, "counters".into())
                 }
             };
-            if let Some(host) = host.filter(|&host| hosts.0.add(host).1) {
+            let is_new = |&host: &HostId| {
+                let (number, is_new) = nodes.add(names::host(profile, host));
+                hosts.0.insert(host, number);
+                is_new
+            };
+            if let Some(host) = host.filter(is_new) {
                 let name = definitions.string(names::host(profile, host));
                 let class = definitions.string("node");
                 definitions.put(TREE_NODE, &[hosts.node(host), name, class, ROOT]);

@@ -28,7 +28,7 @@ use super::wording;
 use crate::text;
 
 const UPDATE_PERIOD: Duration = Duration::from_millis(250);
-const SLOWEST_UPDATE_PERIOD: Duration = Duration::from_secs(2);
+const SLOWEST_UPDATE_PERIOD: Duration = Duration::from_millis(500);
 /// A large profile is updated less often, so that the screen works for one part in this many.
 const REST_PER_WORK: u32 = 64;
 const OUTPUT_PERIOD: Duration = Duration::from_millis(100);
@@ -161,7 +161,9 @@ impl App {
         }
         self.is_dirty |= self.message.take_if(|(_, until)| *until <= now).is_some();
         if self.updates.take_turn(now) {
-            self.ask(Question::Update(self.model.live_pids()));
+            // Only this node's processes can be looked at.
+            let is_here = self.model.live().nodes().len() <= 1;
+            self.ask(Question::Update(if is_here { self.model.live_pids() } else { Vec::new() }));
         }
         if self.role == Role::Replay
             && let Some(scope) = self.model.take_need_for_history()
