@@ -132,18 +132,28 @@ fn all_of_the_timed_path_can_be_followed() {
     };
     assert_eq!(library.find(&TIMED_ENTRIES, is_opaque), [""; 0]);
     let reached = library.reachable_from(&TIMED_ENTRIES);
-    for name in ["on_enter", "on_exit", "find_or_add", "wait_for_room"] {
+    for name in ["on_enter", "on_exit", "find_or_add", "await_collector"] {
         assert!(reached.iter().any(|function| function.name.contains(name)), "{name}");
     }
 }
 
 #[test]
-fn the_library_has_one_import_and_one_export() {
+fn the_library_has_one_import_and_exports_only_entry_points() {
     let file = file();
     let names = |are_undefined: bool| -> BTreeSet<_> {
         let symbols = file.dynamic_symbols().filter(|it| it.is_undefined() == are_undefined);
         symbols.map(|symbol| symbol.name().unwrap()).collect()
     };
     assert_eq!(names(true), ["_r_debug"].into());
-    assert_eq!(names(false), ["__asan_default_options"].into());
+    let mut exports = names(false);
+    for (prefix, count) in [("VT_User_", 26), ("vt_user_", 3 * 26), ("VT_USER_", 28), ("apex_", 25)]
+    {
+        let before = exports.len();
+        exports.retain(|name| !name.starts_with(prefix));
+        assert_eq!(before - exports.len(), count, "{prefix}");
+    }
+    for name in ["vtop_api_1", "__cyg_profile_func_enter", "__cyg_profile_func_exit"] {
+        assert!(exports.remove(name), "{name}");
+    }
+    assert_eq!(exports, ["__asan_default_options"].into());
 }

@@ -133,6 +133,7 @@ prop_compose! {
         regions in vec((region_id(), region_stats()), 0..4),
         paths in vec((path_id(), numbers::<3>()), 0..3),
         callers in vec(((region_id(), region_id()), numbers::<2>()), 0..3),
+        births in vec(((region_id(), region_id()), number()), 0..2),
         usage in option::weighted(0.3, usage()),
     ) -> Thread {
         let path = |(id, [timed_calls, ns, estimated_ns]): (_, [u64; 3])| {
@@ -149,6 +150,7 @@ prop_compose! {
             paths: paths.into_iter().map(path).collect(),
             callers: callers.into_iter().map(caller).collect(),
             counters, schedule,
+            births: births.into_iter().collect(),
             usage: usage.unwrap_or_default(),
         }
     }

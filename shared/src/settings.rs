@@ -51,6 +51,17 @@ pub struct Settings {
 
     #[command(flatten)]
     pub filter: FilterOptions,
+
+    /// Read counter plugins: Power_pkg is the metric pkg of libPower.so
+    #[arg(long, env = "VTOP_PLUGINS", value_name = "PLUGIN_METRIC", value_delimiter = ':', value_parser = parse_metric)]
+    pub plugins: Vec<String>,
+}
+
+pub fn parse_metric(text: &str) -> Result<String, String> {
+    match text.split_once('_') {
+        Some((plugin, metric)) if !plugin.is_empty() && !metric.is_empty() => Ok(text.into()),
+        _ => Err("expected a plugin, an underscore and a metric, such as Power_pkg".into()),
+    }
 }
 
 fn parse_bytes(text: &str) -> Result<u64, String> {

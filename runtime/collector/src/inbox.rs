@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, mpsc};
 
 use rustix::event::{EventfdFlags, eventfd};
-use vtop_shared::profile::Notice;
+use vtop_shared::profile::{CounterId, Notice};
 use vtop_shared::protocol::{Request, Response};
 
 use crate::reception::Arrival;
@@ -15,6 +15,7 @@ pub type ClientId = u64;
 pub enum Letter {
     Arrival(Box<Arrival>),
     Notice(Notice),
+    ResetCounter(CounterId),
     Joined(ClientId),
     Left(ClientId),
     Question(Question),

@@ -10,6 +10,7 @@
 //! time and feeds the aggregator. Only the run holds state, and the other threads send it letters.
 
 mod arch;
+mod asking;
 mod clock;
 mod counting;
 mod files;

@@ -29,6 +29,7 @@ use vtop_abi::program::Obstacle;
 use vtop_abi::segment::{Geometry, MAX_SLOTS, mode};
 use vtop_shared::settings::Settings;
 
+use crate::asking::Adviser;
 use crate::clock::Origin;
 use crate::files::{self, Files, ProgramFile};
 use crate::inbox::{Letter, Sender};
@@ -78,6 +79,7 @@ struct Desk {
     token: [u8; TOKEN_BYTES],
     origin: Origin,
     ring_events: u32,
+    adviser: Adviser,
     marked_from: u64,
     mode: Mode,
     files: Arc<Files>,
@@ -109,6 +111,7 @@ impl Reception {
             origin,
             ring_events: if settings.all { FULL_RING_EVENTS } else { ADAPTIVE_RING_EVENTS },
             marked_from: settings.mark_allocations.unwrap_or(u64::MAX),
+            adviser: Adviser::new(settings, Arc::clone(&files), run.clone()),
             mode: Arc::clone(&mode),
             files,
             run,
@@ -231,6 +234,11 @@ impl Desk {
                     Some(file) => visitor.give_plan(&file)?,
                     None => visitor.reply(PlanReply::default(), None)?,
                 },
+                kind::ASK => {
+                    let Request { value: verb, detail, .. } = message.request;
+                    let pid = visitor.pid()?.as_raw_nonzero().get();
+                    visitor.reply(self.adviser.answer(pid, verb, detail, &message.text), None)?;
+                }
                 kind::UNTRACED => {
                     self.note_untraced(visitor.pid()?, &message)?;
                     visitor.reply(0u32, None)?;
@@ -288,6 +296,8 @@ impl Desk {
         let segment = segment.filter(|_| *mode & mode::DETACHED == 0);
         arrival.traced = segment.clone().map(|segment| {
             segment.control().mode.0.store(*mode, Relaxed);
+            let has_plugins = self.adviser.plugins.are_wanted() && birth.is_none();
+            segment.control().has_plugins.store(has_plugins.into(), Relaxed);
             segment.control().heap.0.marked_from.store(self.marked_from, Relaxed);
             Traced { serial: image, segment, own_pid: request.value as u32, rank }
         });

@@ -15,6 +15,7 @@ use vtop_abi::segment::{
 };
 use vtop_abi::slot::Slot;
 use vtop_abi::usage::{MAX_TALLIES, Tally};
+use vtop_abi::user::UserArea;
 
 pub struct Segment {
     file: OwnedFd,
@@ -87,6 +88,12 @@ impl Area {
         let used = self.header().tallies.used.load(Relaxed).min(MAX_TALLIES as u64);
         // SAFETY: as above.
         unsafe { self.slice(self.geometry.tallies_offset(), used as u32) }
+    }
+
+    /// Reading it allocates its pages.
+    pub fn user(&self) -> &UserArea {
+        // SAFETY: as above.
+        unsafe { &self.slice(self.geometry.user_offset(), 1)[0] }
     }
 
     unsafe fn slice<Atomics>(&self, offset: usize, count: u32) -> &[Atomics] {

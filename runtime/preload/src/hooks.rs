@@ -32,7 +32,7 @@ pub fn entries() -> [u64; Hook::ALL.len()] {
         };
     }
     Hook::ALL.map(entries! {
-        observed: LoaderChanged, Exit, Clone, Syscall, Prctl, Longjmp, LongjmpChecked, Dlopen, Dlmopen, Dlsym, Dlvsym;
+        observed: LoaderChanged, Exit, Clone, Syscall, Prctl, Longjmp, LongjmpChecked, Dlopen, Dlmopen, Dlsym, Dlvsym, StartMain;
         Fork => fork,
         Execve => exec::execve,
         Execveat => exec::execveat,
@@ -64,6 +64,7 @@ pub extern "C" fn observe(call: &mut Arguments) -> u64 {
     match hook {
         Hook::LoaderChanged => arch::with_vector_registers_saved(loader_changed),
         Hook::Exit => process::exiting(first),
+        Hook::StartMain => call.integers[5] = crate::plugins::start(call.integers[5]),
         Hook::Clone => {
             cloning(third);
             call.integers[0] = process::watch_clone(first, third);

@@ -30,6 +30,7 @@ mod names;
 mod notes;
 mod pacing;
 mod patch;
+mod plugins;
 mod probe;
 mod process;
 mod retired;
@@ -40,6 +41,7 @@ mod spawn;
 mod start;
 mod thread;
 mod unwind;
+mod user;
 mod visit;
 mod wrappers;
 
@@ -50,7 +52,7 @@ use core::ffi::{c_char, c_int};
 static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, *mut *mut c_char) =
     start::constructor;
 
-/// The only export. AddressSanitizer refuses to start behind another preloaded library without it.
+/// AddressSanitizer refuses to start behind another preloaded library without it.
 #[unsafe(no_mangle)]
 extern "C" fn __asan_default_options() -> *const c_char {
     c"verify_asan_link_order=0".as_ptr()

@@ -23,9 +23,23 @@ pub struct Library(*mut c_void);
 impl Library {
     /// All that the program's own symbols are looked up in.
     pub const GLOBAL: Self = Self(ptr::null_mut());
+    /// The same, from the library after this one on.
+    pub const NEXT: Self = Self(ptr::without_provenance_mut(usize::MAX));
 
     pub fn open(path: &CStr) -> Option<Self> {
         Self::open_with(path, RTLD_NOW)
+    }
+
+    /// The error is the loader's message, which lasts until it is next called.
+    pub fn open_or_explain(path: &CStr) -> Result<Self, &'static CStr> {
+        // SAFETY: this is its type.
+        let dlerror = unsafe { Self::GLOBAL.find::<extern "C" fn() -> *const c_char>(c"dlerror") };
+        let library = Self::call_dlopen(path, RTLD_NOW).filter(|library| !library.is_null());
+        library.map(Self).ok_or_else(|| {
+            let message = dlerror.map(|dlerror| dlerror()).filter(|message| !message.is_null());
+            // SAFETY: it is a C string.
+            message.map_or(c"it cannot be loaded", |message| unsafe { CStr::from_ptr(message) })
+        })
     }
 
     /// Only one that is loaded already.
@@ -34,10 +48,14 @@ impl Library {
     }
 
     fn open_with(path: &CStr, flags: c_int) -> Option<Self> {
+        Some(Self(clear_error_if_null(Self::call_dlopen(path, flags)?)?))
+    }
+
+    fn call_dlopen(path: &CStr, flags: c_int) -> Option<*mut c_void> {
         type Dlopen = Option<extern "C" fn(*const c_char, c_int) -> *mut c_void>;
         // SAFETY: this is its type, and it is null unless hooked.
         let dlopen = unsafe { hooks::original::<Dlopen>(Hook::Dlopen) }?;
-        Some(Self(clear_error_if_null(dlopen(path.as_ptr(), flags))?))
+        Some(dlopen(path.as_ptr(), flags))
     }
 
     /// # Safety

@@ -87,6 +87,10 @@ impl<const N: usize> Text<N> {
         self.bytes.get(..self.length).unwrap_or_default()
     }
 
+    pub fn as_mut_ptr(&mut self) -> *mut c_char {
+        self.bytes.as_mut_ptr().cast()
+    }
+
     pub fn as_c_str(&self) -> &CStr {
         CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
     }

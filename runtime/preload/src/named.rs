@@ -9,8 +9,8 @@ use vtop_abi::note::{Nesting, Note, Topic};
 use vtop_abi::segment::OpenRegions;
 
 use crate::names::Name;
-use crate::thread::Area;
-use crate::{arch, pacing, probe};
+use crate::thread::{self, Area};
+use crate::{arch, calibration, pacing, plugins, probe};
 
 /// An entry of [`OpenRegions`]: the low bits of the ticks at its start, if it is timed, and its name.
 #[derive(Clone, Copy)]
@@ -32,13 +32,35 @@ impl Open {
 /// Without a name it begins nothing, but takes the place that its [`end_innermost`] will free.
 #[inline]
 pub fn begin(name: Option<Name>) {
-    let Some((_, area)) = probe::area() else { return };
+    let Some(area) = Area::current() else { return begin_without_area(name) };
+    begin_in(area, name);
+}
+
+/// A thread that is silenced keeps track of its regions, which may end after that.
+#[cold]
+#[inline(never)]
+fn begin_without_area(name: Option<Name>) {
+    match probe::area() {
+        Some((_, area)) => begin_in(area, name),
+        None => _ = Area::own().map(|area| push(area, name)),
+    }
+}
+
+/// Returns its depth and its name.
+#[inline(always)]
+fn push(area: Area, name: Option<Name>) -> (usize, u32) {
     let OpenRegions { depth, entries } = &area.header().regions;
     let (at, name) = (depth.load(Relaxed) as usize, name.map_or(0, |it| it.0 % MAX_NAMES as u32));
     // First, so that a signal handler's regions lie above this one.
     depth.store(at as u32 + 1, Relaxed);
     compiler_fence(SeqCst);
     entries.get(at).inspect(|entry| entry.store(name.into(), Relaxed));
+    (at, name)
+}
+
+#[inline(always)]
+fn begin_in(area: Area, name: Option<Name>) {
+    let (at, name) = push(area, name);
     if name != 0 && arch::count_down(area.slot(name).countdown()) {
         time(area, name, at);
     }
@@ -54,6 +76,33 @@ fn time(area: Area, name: u32, at: usize) {
     area.write(Note { level, ..Note::new(Topic::RegionBegin, nesting) }.at(now));
     let open = now << Open::TICKS_SHIFT | Open::TIMED | u64::from(name);
     entries.get(at).inspect(|entry| entry.store(open, Relaxed));
+    plugins::read_after_entry();
+}
+
+/// Counts one more in a slot that is never timed.
+#[inline]
+pub fn count(name: Name) {
+    if let Some(area) = count_down(name) {
+        probe::count_on(area, name.0);
+    }
+}
+
+/// Counts an instance of a region that cannot be timed.
+pub fn count_untimed(name: Name) {
+    count_down(name).and_then(|area| probe::pick(area, name.0, false));
+}
+
+/// Counts one more of something that has no duration. Returns whether thinning has picked it.
+#[inline]
+pub fn count_and_pick(name: Name) -> bool {
+    count_down(name).and_then(|area| probe::pick(area, name.0, true)).is_some()
+}
+
+/// Returns the area if the counter has run out.
+#[inline(always)]
+fn count_down(name: Name) -> Option<Area> {
+    let area = Area::current().or_else(thread::claim)?;
+    arch::count_down(area.slot(name.0).countdown()).then_some(area)
 }
 
 /// Ends the innermost open region that `is_it` picks. Returns false if there is none.
@@ -61,26 +110,40 @@ fn time(area: Area, name: u32, at: usize) {
 /// Regions that lie too deep to be remembered end in the reverse of their order.
 #[inline]
 pub fn end_where(is_it: impl Fn(Name) -> bool) -> bool {
-    let Some((_, area)) = probe::area() else { return true };
+    let ended = take_where(is_it);
+    if let Some(timed) = ended.filter(|it| it.is_timed()) {
+        record_end(timed, Topic::RegionEnd);
+    }
+    ended.is_some()
+}
+
+/// Ends a stretch of a task, which is no call. Returns `None` if it is not open, and otherwise its
+/// ticks if it was timed.
+#[inline]
+pub fn end_part(part: Name) -> Option<Option<u64>> {
+    let ended = take_where(|open| open == part)?;
+    Some(ended.is_timed().then(|| record_end(ended, Topic::PartEnd)).flatten())
+}
+
+#[inline(always)]
+fn take_where(is_it: impl Fn(Name) -> bool) -> Option<Open> {
+    const UNKNOWN: Option<Open> = Some(Open(0));
+    let Some(area) = Area::current().or_else(|| Some(probe::area_even_if_silenced()?.1)) else {
+        return UNKNOWN;
+    };
     let OpenRegions { depth, entries } = &area.header().regions;
     let Some(open) = entries.get(..depth.load(Relaxed) as usize) else {
         depth.store(depth.load(Relaxed) - 1, Relaxed);
-        return true;
+        return UNKNOWN;
     };
-    let Some(at) = open.iter().rposition(|entry| is_it(Name(Open(entry.load(Relaxed)).name())))
-    else {
-        return false;
-    };
+    let at = open.iter().rposition(|entry| is_it(Name(Open(entry.load(Relaxed)).name())))?;
     let ended = Open(open[at].load(Relaxed));
     for pair in open[at..].windows(2) {
         pair[0].store(pair[1].load(Relaxed), Relaxed);
     }
     compiler_fence(SeqCst);
     depth.store(open.len() as u32 - 1, Relaxed);
-    if ended.is_timed() {
-        record_end(ended);
-    }
-    true
+    Some(ended)
 }
 
 #[inline]
@@ -92,7 +155,9 @@ pub fn end_innermost() -> bool {
 /// Ends the innermost region if `is_it` says so. It is shown `None` for one too deep to be remembered.
 #[inline]
 pub fn end_innermost_if(is_it: impl FnOnce(Option<Name>) -> bool) -> bool {
-    let Some(area) = Area::current().or_else(|| Some(probe::area()?.1)) else { return false };
+    let Some(area) = Area::current().or_else(|| Some(probe::area_even_if_silenced()?.1)) else {
+        return false;
+    };
     let OpenRegions { depth, entries } = &area.header().regions;
     let Some(at) = depth.load(Relaxed).checked_sub(1) else { return false };
     let top = entries.get(at as usize).map(|entry| Open(entry.load(Relaxed)));
@@ -102,19 +167,21 @@ pub fn end_innermost_if(is_it: impl FnOnce(Option<Name>) -> bool) -> bool {
     compiler_fence(SeqCst);
     depth.store(at, Relaxed);
     if let Some(timed) = top.filter(|open| open.is_timed()) {
-        record_end(timed);
+        record_end(timed, Topic::RegionEnd);
     }
     true
 }
 
+/// Returns its ticks, without about what timing has added.
 #[inline(never)]
-fn record_end(ended: Open) {
-    let note = Note::new(Topic::RegionEnd, ended.name().into());
-    if let Some((_, area, now)) = probe::record_with(|now| note.at(now)) {
-        let began = ended.0 >> Open::TICKS_SHIFT << Open::TICKS_SHIFT;
-        let ticks = (now << Open::TICKS_SHIFT).wrapping_sub(began) >> Open::TICKS_SHIFT;
-        pacing::refund_if_slow(area, ended.name(), ticks);
-    }
+fn record_end(ended: Open, topic: Topic) -> Option<u64> {
+    plugins::read_within();
+    let note = Note::new(topic, ended.name().into());
+    let (_, area, now) = probe::record_with(|now| note.at(now))?;
+    let began = ended.0 >> Open::TICKS_SHIFT << Open::TICKS_SHIFT;
+    let ticks = (now << Open::TICKS_SHIFT).wrapping_sub(began) >> Open::TICKS_SHIFT;
+    pacing::refund_if_slow(area, ended.name(), ticks);
+    Some(ticks.saturating_sub(calibration::cost_ticks() / 2))
 }
 
 /// How many regions this thread has open.

@@ -16,6 +16,8 @@ use crate::thread::Area;
 
 /// A call's debt over its calibrated cost. More than 100, as a real call finds the caches cold.
 const DEBT_PER_COST: u64 = 512;
+/// The same for a cost that is measured.
+const DEBT_PER_TICK: u64 = 100;
 /// The ticks of debt that a thread may run up before any function is thinned: some 50 ms.
 const ALLOWANCE: u64 = 1 << 27;
 /// What a thread other than the first starts with, so that many short ones stay cheap.
@@ -80,6 +82,14 @@ fn charge_thread(pacing: &Pacing, now: u64) -> (u32, bool) {
     let price = (debt_per_call << (debt >> DOUBLING_SHIFT) >> COARSE_SHIFT) as u32;
     pacing.price.store(price, Relaxed);
     (price, debt > 0)
+}
+
+/// Charges what else a timed call has cost.
+pub fn charge_ticks(pacing: &Pacing, ticks: u64) {
+    let paid_until = pacing.paid_until.load(Relaxed);
+    pacing
+        .paid_until
+        .store(paid_until.saturating_add(ticks.saturating_mul(DEBT_PER_TICK)), Relaxed);
 }
 
 /// Random, so that a function is not timed in step with a pattern in its calls. The mean is one less

@@ -15,7 +15,7 @@ use vtop_abi::slot::Slot;
 
 use crate::thread::{self, Area};
 use crate::wrappers::mpi;
-use crate::{arch, clock, pacing, process, sandbox, sites};
+use crate::{arch, clock, pacing, plugins, process, sandbox, sites};
 
 /// What [`on_enter`] returns for a call that goes on without a thunk.
 const NO_THUNK: u64 = 0;
@@ -51,6 +51,9 @@ pub extern "C" fn on_enter(slot_offset: u32, return_slot: &AtomicU64) -> u64 {
         0 if mode == 0 => time_adaptively(area, index, return_slot),
         _ => time_as_told(control, area, slot_offset, return_slot),
     };
+    if plugins::are_running() && thunk.is_some_and(|thunk| thunk != NO_THUNK) {
+        plugins::entered(area, index, return_slot.as_ptr() as u64);
+    }
     thunk.unwrap_or_else(|| {
         slot.mark_skipped();
         NO_THUNK
@@ -59,6 +62,9 @@ pub extern "C" fn on_enter(slot_offset: u32, return_slot: &AtomicU64) -> u64 {
 
 pub extern "C" fn on_exit(return_slot: &AtomicU64) {
     let position = return_slot.as_ptr() as u64;
+    if plugins::are_running() {
+        plugins::leaving(position);
+    }
     if let Some((control, area, now)) = record(Kind::Exit, position)
         && control.mode.0.load(Relaxed) & (mode::TIME_ALL | mode::CALIBRATING) == 0
     {
@@ -120,7 +126,7 @@ pub fn record(kind: Kind, stack_pointer: u64) -> Option<(&'static Control, Area,
 #[inline(always)]
 pub fn record_with(event: impl FnOnce(u64) -> Event) -> Option<(&'static Control, Area, u64)> {
     let now = clock::now()?;
-    let (control, area) = area()?;
+    let (control, area) = area_even_if_silenced()?;
     if area.room() > RESERVE || wait_for_room(control, area) {
         area.write(event(now));
     } else {
@@ -137,6 +143,20 @@ pub fn has_room(control: &Control, area: Area, words: u64) -> bool {
         area.header().lost_events.fetch_add(1, Relaxed);
     }
     has_room
+}
+
+/// Waits for the collector as `--all` does, if the ring is nearly full.
+pub fn insist_on_room(control: &Control, area: Area) {
+    if area.room() < ADAPTIVE_RESERVE && control.mode.0.load(Relaxed) & mode::DETACHED == 0 {
+        await_collector(control, area);
+    }
+}
+
+/// For a slot that only counts, whose counter has run out.
+#[cold]
+pub fn count_on(area: Area, index: u32) {
+    attend(area, index);
+    area.slot(index).grant(u16::MAX);
 }
 
 /// The timed path of a named region, whose counter has run out. Returns the time and the level if
@@ -193,6 +213,11 @@ impl Drop for Stall {
 #[inline(always)]
 pub fn area() -> Option<(&'static Control, Area)> {
     own_area().or_else(claim_area)
+}
+
+#[inline(always)]
+pub fn area_even_if_silenced() -> Option<(&'static Control, Area)> {
+    area().or_else(|| Some((process::control()?, Area::own()?)))
 }
 
 #[inline(always)]
@@ -327,10 +352,14 @@ fn begin(area: Area, call: sites::Call, return_slot: &AtomicU64, now: u64, level
 /// Under `--all`, sleeps until the collector has made room. Returns false if it will not.
 #[cold]
 fn wait_for_room(control: &Control, area: Area) -> bool {
-    let mut heartbeat = control.heartbeat.0.load(Relaxed);
     let may_wait =
         control.mode.0.load(Relaxed) & (mode::TIME_ALL | mode::DETACHED) == mode::TIME_ALL;
-    if !may_wait || heartbeat == SILENT_AT.load(Relaxed) {
+    may_wait && await_collector(control, area)
+}
+
+fn await_collector(control: &Control, area: Area) -> bool {
+    let mut heartbeat = control.heartbeat.0.load(Relaxed);
+    if heartbeat == SILENT_AT.load(Relaxed) {
         return false;
     }
     // A handler's calls within the stall would have no time.

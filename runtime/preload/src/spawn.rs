@@ -60,7 +60,7 @@ pub unsafe fn collector(envp: *const *const c_char, line: &mut [u8]) -> Option<&
 }
 
 /// With leading zeroes and a terminator.
-fn decimal(mut number: u32) -> [u8; 11] {
+pub fn decimal(mut number: u32) -> [u8; 11] {
     let mut text = [0; 11];
     for digit in text.iter_mut().rev().skip(1) {
         *digit = b'0' + (number % 10) as u8;

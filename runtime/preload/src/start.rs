@@ -20,10 +20,19 @@ pub unsafe extern "C" fn constructor(_: c_int, argv: *const *const c_char, envp:
     // SAFETY: the loader holds its lock, and passes the program's own arrays. Unless it is late,
     // there is one thread.
     unsafe {
-        if !is_late() {
+        if !is_late() && !is_second_copy() {
             start(argv, envp);
         }
     }
+}
+
+/// A program may be linked with another build than the one that is preloaded. The first then does
+/// all the work, and its symbols are the ones that the program finds.
+unsafe fn is_second_copy() -> bool {
+    // SAFETY: as the caller promises.
+    unsafe { loader::modules() }.take_while(|map| !map.is_runtime()).any(|map| {
+        map.name().to_bytes().rsplit(|&byte| byte == b'/').next() == Some(LIBRARY_NAME.as_bytes())
+    })
 }
 
 /// Whether a collector has had the library loaded, and will tell it what to do.

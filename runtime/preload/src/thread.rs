@@ -17,6 +17,7 @@ use vtop_abi::segment::{
 };
 use vtop_abi::slot::Slot;
 use vtop_abi::usage::{MAX_TALLIES, Tally, ThreadHeap};
+use vtop_abi::user::UserArea;
 
 use crate::arch::{self, system};
 use crate::memory::{self, Mapping};
@@ -29,6 +30,8 @@ pub struct ThreadLocal {
     /// What the stubs count in: `own`, [`UNCLAIMED`] or [`sink`]. It must come first.
     counting_in: AtomicPtr<u8>,
     own: Cell<Option<Area>>,
+    /// The [`Silence`]s for which it counts in [`sink`] although it has an area.
+    silences: Cell<u8>,
     /// When this thread last set out to fork.
     pub fork_ticks: Cell<u64>,
     /// What its latest child by `clone` is to run.
@@ -78,6 +81,13 @@ impl Area {
         local.own.get().filter(|own| own.0.as_ptr() == local.counting_in.load(Relaxed))
     }
 
+    /// Also while the thread is silenced.
+    #[inline]
+    pub fn own() -> Option<Self> {
+        let local = arch::thread_local();
+        Self::current().or(local.own.get().filter(|_| local.counting_in.load(Relaxed) == sink()))
+    }
+
     #[inline]
     pub fn header(self) -> &'static AreaHeader {
         // SAFETY: an area starts with its header, stays mapped, and holds only atomics.
@@ -107,6 +117,12 @@ impl Area {
         unsafe { self.0.add(GEOMETRY.get().tallies_offset()).cast().as_ref() }
     }
 
+    #[inline]
+    pub fn user(self) -> &'static UserArea {
+        // SAFETY: as above.
+        unsafe { self.0.add(GEOMETRY.get().user_offset()).cast().as_ref() }
+    }
+
     /// How many more events fit in the ring.
     #[inline]
     pub fn room(self) -> u64 {
@@ -130,13 +146,31 @@ pub fn park() {
     arch::thread_local().counting_in.store(unclaimed(), Relaxed);
 }
 
+/// A reason for a thread's calls to go uncounted for a while.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Silence {
+    /// The program has asked for it.
+    Off = 1,
+    Plugin = 2,
+}
+
+/// Returns whether it held before.
+pub fn silence(reason: Silence, holds: bool) -> bool {
+    let (silences, bit) = (&arch::thread_local().silences, reason as u8);
+    let before = silences.replace(if holds { silences.get() | bit } else { silences.get() & !bit });
+    claim();
+    before & bit != 0
+}
+
 /// Gets this thread an area, or its own back after [`park`].
 #[cold]
 pub fn claim() -> Option<Area> {
     let local = arch::thread_local();
     match local.own.get() {
         Some(own) if process::control().is_some() => {
-            local.counting_in.store(own.0.as_ptr(), Relaxed)
+            let base = if local.silences.get() == 0 { own.0.as_ptr() } else { sink() };
+            local.counting_in.store(base, Relaxed)
         }
         _ if process::is_settled() && local.counting_in.load(Relaxed) == sink() => {}
         _ => arch::with_vector_registers_saved(claim_or_give_up),
@@ -173,6 +207,7 @@ extern "C" fn claim_or_give_up() {
         regions = local.own.get().map(named::Inherited::from);
         process::settle();
         local.own.set(None);
+        local.silences.set(0);
     } else if local.own.get().is_some() || !process::owns_memory() {
         // A signal handler came first, or this is a child of `vfork` on a thread without an area.
         return;

@@ -21,10 +21,11 @@ pub enum Hook {
     Dlsym,
     Dlvsym,
     FindObject,
+    StartMain,
 }
 
 impl Hook {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::LoaderChanged,
         Self::Exit,
         Self::Fork,
@@ -42,6 +43,7 @@ impl Hook {
         Self::Dlsym,
         Self::Dlvsym,
         Self::FindObject,
+        Self::StartMain,
     ];
 
     /// Exported names of the function. The first that glibc defines is hooked, in its default version.
@@ -65,6 +67,7 @@ impl Hook {
             Self::Dlsym => &["dlsym"],
             Self::Dlvsym => &["dlvsym"],
             Self::FindObject => &["_dl_find_object"],
+            Self::StartMain => &["__libc_start_main"],
         }
     }
 }

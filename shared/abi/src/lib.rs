@@ -19,6 +19,7 @@ pub mod seccomp;
 pub mod segment;
 pub mod slot;
 pub mod usage;
+pub mod user;
 pub mod visit;
 pub mod wrapper;
 

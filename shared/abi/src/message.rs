@@ -45,6 +45,8 @@ pub mod kind {
     /// descriptor, and `detail` is the [`crate::program::Obstacle`]. A zero answers it, so that the
     /// run cannot end before it has heard.
     pub const UNTRACED: u32 = 4;
+    /// `value` is a [`crate::user::Verb`]. Answered by a [`crate::user::Answer`].
+    pub const ASK: u32 = 32;
     /// As [`PLAN`], for the [`crate::visit::KnownModule`] whose id is `value`.
     pub const KNOWN_PLAN: u32 = 16;
 }

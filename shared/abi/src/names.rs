@@ -1,7 +1,8 @@
 //! Texts that the program supplies while it runs: the names of regions, kernels or counters.
 //!
 //! A name is a few fields with a NUL between each two. Its number is also the slot that counts it,
-//! if it names a region. The fields of a region are its name and its group.
+//! if it names a region. The fields of a region are its name and its group, and may go on
+//! with [`SOURCE_MARK`], a file and a line, which are no part of its identity.
 
 use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::{AtomicU8, AtomicU64};
@@ -12,6 +13,7 @@ pub const MAX_NAMES: usize = 1 << NAME_BITS;
 pub const TEXT_BYTES: usize = 8 << 20;
 /// A longer field is cut.
 pub const MAX_FIELD_BYTES: usize = 16 << 10;
+pub const SOURCE_MARK: u8 = 1;
 
 #[repr(C)]
 pub struct NameTable {

@@ -38,6 +38,25 @@ topics! {
     RegionBegin,
     /// The value is the region's name.
     RegionEnd,
+    /// Ends a [`crate::user::Derived::Part`], whose name is the value.
+    PartEnd,
+    /// The value is a task's name, and the word the ticks of all its parts.
+    TaskDone,
+    /// For these two, the word is an id, and the value is not zero at the end of the arrow.
+    TaskFlow,
+    MessageFlow,
+    /// The value is a counter's name, and the word a double that its bank has too.
+    CounterPoint,
+    /// The same for one that no bank has. A second word has its ticks. The level is 1 if it was read
+    /// just after an entry.
+    CounterValue,
+    /// For these two, the words are a text.
+    Marker,
+    ThreadName,
+    /// The value is 1 if the program turns this thread's tracing off, and 0 if on.
+    ThreadOff,
+    /// The value is a [`crate::user::Misuse`], above the name that it concerns.
+    Misuse,
     /// The value is its name, or zero. The words are its id, its size, how many members came in
     /// earlier notes, and packed [`crate::mpi::Stride`]s.
     Communicator,

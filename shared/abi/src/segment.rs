@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! | Control | area 0 | area 1 | ...          one area per thread, mapped when it is claimed
-//! area:  | AreaHeader, padded | Slot.. | Cell.. | Tally.. |
+//! area:  | AreaHeader, padded | Slot.. | Cell.. | Tally.. | UserArea |
 //! ```
 //!
 //! The file is sparse, and reading a page allocates it, so the collector reads only what is marked
@@ -18,6 +18,7 @@ use crate::mpi::Membership;
 use crate::names::{MAX_NAMES, NameTable};
 use crate::slot::SLOT_BYTES;
 use crate::usage::{FileTable, MAX_TALLIES, ProcessHeap, Tally, TallyIndex, ThreadHeap};
+use crate::user::UserArea;
 
 pub const MAX_THREADS: usize = 1 << 15;
 pub const MAX_MODULES: usize = 1 << 12;
@@ -148,6 +149,8 @@ pub struct Control {
     pub changes: AtomicU32,
     pub areas_used: AtomicU32,
     pub modules_used: AtomicU32,
+    /// Not zero if the run has counter plugins, unless this is a child of `fork`.
+    pub has_plugins: AtomicU32,
     /// What timing adds between a call's two events, and outside them, in sixteenths of a tick.
     pub inner_cost: AtomicU32,
     pub outer_cost: AtomicU32,
@@ -230,6 +233,8 @@ pub struct AreaHeader {
     /// 1 until a second thread has made a counted call. The stubs of locks read it.
     pub is_alone: AtomicU32,
     pub lost_events: AtomicU64,
+    /// No entry of [`UserArea::counters`] from this one on is in use.
+    pub counters_used: AtomicU32,
     /// A bit for each page of slots that has counted a call.
     pub used_pages: [AtomicU64; MAX_SLOTS / SLOTS_PER_PAGE / 64],
 }
@@ -283,8 +288,12 @@ impl Geometry {
         self.ring_offset() + self.ring_events as usize * size_of::<Cell>()
     }
 
+    pub const fn user_offset(self) -> usize {
+        self.tallies_offset() + MAX_TALLIES * size_of::<Tally>()
+    }
+
     pub const fn area_bytes(self) -> usize {
-        (self.tallies_offset() + MAX_TALLIES * size_of::<Tally>()).next_multiple_of(MAP_ALIGN)
+        (self.user_offset() + size_of::<UserArea>()).next_multiple_of(MAP_ALIGN)
     }
 
     pub const fn area_offset(self, index: usize) -> usize {

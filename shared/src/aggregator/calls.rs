@@ -14,9 +14,6 @@ use super::suspended::SuspendedCall;
 use super::{Aggregator, ThreadAggregator};
 use crate::profile::{CallerStats, TimeBasis};
 
-/// A call this long is no sample of the short ones that its function was thinned for.
-const OUTLIER_NS: u64 = 100_000;
-
 /// A function and the place that it was called from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call {
@@ -231,8 +228,7 @@ impl ThreadAggregator {
     #[inline]
     pub(super) fn finish_top(&mut self, shared: &mut Aggregator, at_ns: u64) {
         let Some((frame, lane, duration_ns)) = self.pop(at_ns) else { return };
-        let shown_ns = duration_ns.max(0).unsigned_abs();
-        let calls = if shown_ns < OUTLIER_NS { frame.weight.max(1).into() } else { 1 };
+        let (shown_ns, calls) = frame.stands_for(duration_ns);
         if frame.weight > 0 {
             self.steps.lanes[lane].durations.record(shown_ns, calls);
         }

@@ -48,7 +48,9 @@ pub(super) struct ThreadClock {
     pub activity: Activity,
     /// It is in a known wait, where running is idle.
     pub spinning: Option<WaitReason>,
+    /// The run is paused, or the program has turned this thread off, or both.
     paused: bool,
+    causes_of_pause: [bool; 2],
     stalls: u32,
     accounted_ns: u64,
     /// Since when the clock stands still, or `u64::MAX` while it runs.
@@ -70,6 +72,7 @@ impl ThreadClock {
             activity: Activity::RUNNING,
             spinning: None,
             paused,
+            causes_of_pause: [paused, false],
             stalls: 0,
             accounted_ns: started_ns,
             stopped_at_ns: if paused { started_ns } else { u64::MAX },
@@ -124,7 +127,16 @@ impl ThreadClock {
     }
 
     pub fn set_paused(&mut self, paused: bool) {
-        self.paused = paused;
+        self.set_cause_of_pause(0, paused);
+    }
+
+    pub fn set_off(&mut self, is_off: bool) {
+        self.set_cause_of_pause(1, is_off);
+    }
+
+    fn set_cause_of_pause(&mut self, cause: usize, holds: bool) {
+        self.causes_of_pause[cause] = holds;
+        self.paused = self.causes_of_pause.contains(&true);
         self.stop_or_start();
     }
 

@@ -19,6 +19,8 @@ pub(super) const SAME_STACK_WORDS: u64 = (256 << 10) / 8;
 pub(super) const MAX_DEPTH: usize = 1 << 21;
 /// Past this, a higher stack takes the place of the last one.
 const MAX_HIGHER_STACKS: usize = 8;
+/// A call this long is no sample of the short ones that its function was thinned for.
+const OUTLIER_NS: u64 = 100_000;
 
 #[derive(Clone, Copy)]
 pub(super) struct Frame {
@@ -41,6 +43,13 @@ impl Frame {
     #[inline]
     pub fn weight_at(level: u8) -> u16 {
         1 << level.min(15)
+    }
+
+    /// Its duration as it is shown, and how many calls that is taken for.
+    #[inline]
+    pub fn stands_for(&self, duration_ns: i64) -> (u64, u64) {
+        let shown_ns = duration_ns.max(0).unsigned_abs();
+        (shown_ns, if shown_ns < OUTLIER_NS { self.weight.max(1).into() } else { 1 })
     }
 
     /// Whether `position` is below this frame, and by less than `words`.

@@ -25,6 +25,7 @@ mod steps;
 mod suspended;
 #[cfg(test)]
 mod tests;
+mod user;
 
 use rustc_hash::FxHashMap;
 
@@ -67,6 +68,8 @@ pub struct ThreadAggregator {
     pub summary: Thread,
     /// It works for vtop, and so is left out of every summary.
     pub is_vtops: bool,
+    /// From the program, in place of the kernel's.
+    pub given_name: Option<String>,
     clock: ThreadClock,
     frames: Frames,
     steps: Steps,
@@ -92,6 +95,7 @@ impl ThreadAggregator {
             steps: Steps::new(),
             detail: Detail::new(key, started_ns, clock.state()),
             is_vtops: false,
+            given_name: None,
             clock,
             named: named::Named::default(),
             constructs: constructs::Constructs::default(),
@@ -243,7 +247,8 @@ impl ThreadAggregator {
             self.note_last_seen(&shared.catalog);
         }
         self.close_block(shared, at_ns);
-        let figures = self.summary.take_figures();
+        let mut figures = self.summary.take_figures();
+        figures.name = self.given_name.clone().unwrap_or(figures.name);
         if !self.is_vtops {
             profile.threads.insert(self.key, figures);
         }

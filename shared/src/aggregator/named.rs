@@ -18,6 +18,8 @@ pub(super) struct Named {
     pub open: u32,
     /// The time of the untimed instances that the timed ones stand for, by outer step and own step.
     untimed_ns: FxHashMap<(StepIndex, StepIndex), u64>,
+    /// The step and the weight of each task's latest part.
+    latest_parts: FxHashMap<RegionIndex, (StepIndex, u16)>,
 }
 
 impl ThreadAggregator {
@@ -36,12 +38,45 @@ impl ThreadAggregator {
 
     /// Ends the innermost open instance of `region`.
     pub fn end_named(&mut self, shared: &mut Aggregator, at_ns: u64, region: RegionIndex) {
+        self.end_with(shared, at_ns, region, Self::finish_top);
+    }
+
+    /// The same for a stretch of a task, which has time but is no call.
+    pub fn end_part(&mut self, shared: &mut Aggregator, at_ns: u64, task: RegionIndex) {
+        self.end_with(shared, at_ns, task, |this, _, at_ns| {
+            let Some((frame, _, duration_ns)) = this.pop(at_ns) else { return };
+            let (shown_ns, parts) = frame.stands_for(duration_ns);
+            let scaled = &mut this.steps[frame.step].sums.scaled;
+            scaled.total_ns = scaled.total_ns.wrapping_add(shown_ns * parts);
+            this.named.latest_parts.insert(task, (frame.step, frame.weight));
+            this.count_named(&Frame { weight: 0, ..frame }, shown_ns * (parts - 1));
+        });
+    }
+
+    /// A task has ended, and all of its parts were timed.
+    pub fn add_task_duration(&mut self, task: RegionIndex, duration_ns: u64) {
+        if let Some(&(step, weight @ 1..)) = self.named.latest_parts.get(&task) {
+            let step = self.steps.touch(step);
+            step.sums.timed_calls += 1;
+            step.sums.scaled.calls += u64::from(weight);
+            let lane = step.lane as usize;
+            self.steps.lanes[lane].durations.record(duration_ns, weight.into());
+        }
+    }
+
+    fn end_with(
+        &mut self,
+        shared: &mut Aggregator,
+        at_ns: u64,
+        region: RegionIndex,
+        finish: impl FnOnce(&mut Self, &mut Aggregator, u64),
+    ) {
         let is_it = |frame: &Frame| frame.is_named && self.steps[frame.step].call.region == region;
         let open = self.frames.iter().take(if self.named.open > 0 { MAX_DEPTH } else { 0 });
         let Some(index) = open.into_iter().rposition(is_it) else { return };
         let at_ns = self.note_event(at_ns);
         let lifted = self.lift(at_ns, index + 1);
-        self.finish_top(shared, at_ns);
+        finish(self, shared, at_ns);
         self.put_back(shared, at_ns, lifted);
         self.clock.pay_for_exit();
     }

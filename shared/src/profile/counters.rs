@@ -137,7 +137,7 @@ impl Counters {
         self.add_level(counter, &Level::of(value));
     }
 
-    fn add_level(&mut self, counter: CounterId, later: &Level) {
+    pub fn add_level(&mut self, counter: CounterId, later: &Level) {
         self.levels.entry(counter).and_modify(|level| level.merge(later)).or_insert(*later);
     }
 

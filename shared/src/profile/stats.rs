@@ -31,6 +31,8 @@ pub struct Thread {
     pub counters: ThreadCounters,
     pub schedule: Schedule,
     pub usage: Usage,
+    /// How many tasks it has made, by their parent and then their own region.
+    pub births: FxHashMap<(RegionId, RegionId), u64>,
 }
 
 /// The latest event or sample of a thread.
@@ -129,6 +131,7 @@ impl Thread {
         self.regions.clear();
         self.paths.clear();
         self.callers.clear();
+        self.births.clear();
         self.counters = ThreadCounters::default();
         self.schedule.waits.clear();
         self.usage = Usage::default();
@@ -149,6 +152,7 @@ impl Thread {
         add_all(&mut self.regions, &other.regions, RegionStats::add);
         add_all(&mut self.paths, &other.paths, PathStats::add);
         add_all(&mut self.callers, &other.callers, CallerStats::add);
+        add_all(&mut self.births, &other.births, |sum, more| *sum = sum.wrapping_add(*more));
         self.counters.add(&other.counters);
         self.schedule.add_waits(&other.schedule);
         self.usage.add(&other.usage);

@@ -21,6 +21,8 @@ const SPECIAL_PREFIXES: &[&str] = &[
     "__morestack", "__x86_indirect_thunk", "__x86_return_thunk", "__llvm_retpoline",
     "__interceptor_", "___interceptor_", "__sanitizer_", "__asan_", "__hwasan_", "__lsan_",
     "__msan_", "__tsan_", "__ubsan_",
+    // The Fortran module of the user API.
+    "__vtop_MOD_", "_QMvtop",
 ];
 const SANITIZER_NAMESPACES: [&str; 8] = [
     "11__sanitizer",

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::RegionId;
-use vtop_shared::profile::Profile;
+use vtop_shared::profile::{CounterId, Profile};
 use vtop_shared::protocol::Update;
 use vtop_shared::trace::LIVE_ENDED_THREADS;
 
@@ -43,6 +43,16 @@ impl Board {
                 thread.callers.retain(|&(_, callee), _| callee != region);
             }),
             None => profile.reset(),
+        }
+        self.clients.values_mut().for_each(|unsent| *unsent = None);
+    }
+
+    pub fn reset_counter(&mut self, counter: CounterId) {
+        let profile = self.since_reset.get_or_insert_with(|| self.whole_run.clone());
+        profile.counters.levels.remove(&counter);
+        for thread in profile.threads.values_mut() {
+            thread.counters.totals.remove(&counter);
+            thread.counters.regions.retain(|&(_, other), _| other != counter);
         }
         self.clients.values_mut().for_each(|unsent| *unsent = None);
     }

@@ -12,6 +12,7 @@ use super::mpi::Communicators;
 use super::rules::Rules;
 use super::space::Loaded;
 use super::stacks::Walker;
+use super::user::Book;
 use crate::clock::Clock;
 use crate::files::Files;
 use crate::module::Treatment;
@@ -29,6 +30,7 @@ pub struct Ledger {
     pub aggregator: Aggregator,
     pub walker: Walker,
     pub meter: Meter,
+    pub book: Book,
     pub communicators: Communicators,
     pub files: Arc<Files>,
     pub rules: Arc<Rules>,
@@ -62,6 +64,7 @@ impl Ledger {
             aggregator,
             walker,
             meter,
+            book: Book::default(),
             communicators: Communicators::default(),
             files,
             first_rules: Arc::clone(&rules),

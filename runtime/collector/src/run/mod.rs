@@ -19,6 +19,7 @@ mod stacks;
 mod tasks;
 mod thread;
 mod usage;
+mod user;
 mod wake_ups;
 mod watch;
 
@@ -248,6 +249,7 @@ impl Run {
                 Letter::Arrival(arrival) if !self.is_detached => self.family.arrive(*arrival),
                 Letter::Arrival(_) => {}
                 Letter::Notice(notice) => self.ledger.tell(notice),
+                Letter::ResetCounter(counter) => self.board.reset_counter(counter),
                 Letter::Joined(client) => self.board.join(client),
                 Letter::Left(client) => self.board.leave(client),
                 Letter::Question(question) => self.questions.push_back(question),
@@ -352,6 +354,8 @@ impl Run {
         let end_ns = self.empty_since_ns.unwrap_or(ledger.now_ns).max(self.summarized_ns);
         summary.span = Span { start_ns: self.summarized_ns, end_ns };
         summary.pauses.extend(ledger.run.paused.then_some(summary.span));
+        ledger.book.close(summary.span, ledger.run.paused, &mut ledger.aggregator.blocks);
+        ledger.write_blocks();
         summary.hosts.insert(job::host(), job::describe_host());
         summary.run = Some(ledger.run.clone());
         self.summarized_ns = end_ns;

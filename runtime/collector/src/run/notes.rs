@@ -6,7 +6,7 @@ use vtop_shared::aggregator::{Call, ThreadAggregator};
 
 use super::ledger::Ledger;
 use super::space::Space;
-use super::usage;
+use super::{usage, user};
 
 /// No function's site has this bit.
 const NAMED_SITE: u32 = 1 << 31;
@@ -50,6 +50,16 @@ pub fn apply(
         Topic::Sent | Topic::Received | Topic::Collective | Topic::Transfer => {
             thread.add_point(at_ns, super::mpi::point(received)?);
         }
+        Topic::PartEnd
+        | Topic::TaskDone
+        | Topic::TaskFlow
+        | Topic::MessageFlow
+        | Topic::CounterPoint
+        | Topic::CounterValue
+        | Topic::Marker
+        | Topic::ThreadName
+        | Topic::ThreadOff
+        | Topic::Misuse => user::apply(received, space, thread, ledger)?,
         Topic::RegionBegin => {
             let Nesting { name, untimed_outer } = Nesting::unpack(value as u32);
             let region = space.named_region(&mut shared.catalog, name)?;

@@ -9,13 +9,15 @@ use vtop_abi::openmp::Construct;
 use vtop_abi::segment::{
     Control, FIRST_FUNCTION_SLOT, MAX_MODULES, Refusal, SiteInfo, THUNK_BYTES,
 };
+use vtop_abi::user::Derived;
 use vtop_shared::aggregator::{Call, Catalog, RegionIndex};
 use vtop_shared::ids::RegionId;
-use vtop_shared::profile::Region;
+use vtop_shared::profile::{Region, Source};
 
 use super::openmp;
 use super::rules::Judge;
 use super::usage::Holdings;
+use super::user;
 use crate::files::{Files, ProgramFile};
 use crate::segment::Segment;
 
@@ -48,6 +50,8 @@ struct Mapping {
 pub struct Space {
     pub segment: Arc<Segment>,
     pub holdings: Holdings,
+    /// By the number of the name.
+    pub counters: FxHashMap<u32, user::Known>,
     /// `None` without a filter.
     pub judge: Option<Judge>,
     /// As in [`Control::modules`].
@@ -64,7 +68,17 @@ pub struct Space {
 impl Space {
     pub fn new(segment: Arc<Segment>) -> Self {
         let (holdings, entries, mappings, first_slots, calls, named) = Default::default();
-        Self { segment, judge: None, holdings, entries, mappings, first_slots, calls, named }
+        Self {
+            segment,
+            judge: None,
+            counters: FxHashMap::default(),
+            holdings,
+            entries,
+            mappings,
+            first_slots,
+            calls,
+            named,
+        }
     }
 
     pub fn control(&self) -> &Control {
@@ -144,6 +158,12 @@ impl Space {
         Some([(); N].map(|()| String::from_utf8_lossy(fields.next().unwrap_or_default()).into()))
     }
 
+    pub fn derived(&self, name: u32) -> Option<Derived> {
+        let text = self.control().names.get(name)?.as_chunks();
+        let ([word], []) = text else { return None };
+        Derived::decode(word.each_ref().map(|byte| byte.load(Relaxed)))
+    }
+
     pub fn named_region(&mut self, catalog: &mut Catalog, number: u32) -> Option<RegionIndex> {
         if let Some(&(region, _)) = self.named.get(&number) {
             return Some(region);
@@ -154,10 +174,20 @@ impl Space {
             self.named.insert(number, (region, catalog.id(region)));
             return Some(region);
         }
-        let [name, group] = self.name(number)?;
+        let named = match self.derived(number) {
+            Some(Derived::Part { task }) => task.into(),
+            _ => number,
+        };
+        let [name, group, _, file, line] = self.name(named)?;
+        let source = line.parse().ok().map(|line| Source { file, line });
         let id = RegionId::of_name(&name, &group);
-        let region =
-            catalog.named_region(id, || Region { name, group, counted: true, ..Region::default() });
+        let region = catalog.named_region(id, || Region {
+            name,
+            group,
+            counted: true,
+            source,
+            ..Region::default()
+        });
         self.named.insert(number, (region, id));
         Some(region)
     }

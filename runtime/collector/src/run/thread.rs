@@ -9,6 +9,7 @@ use super::events::{Reader, Source};
 use super::ledger::Ledger;
 use super::space::Space;
 use super::usage::Tallies;
+use super::user::{self, Banks};
 use crate::notices;
 use crate::perf::{SAMPLE_COST_NS, StackCopy};
 use crate::segment::Area;
@@ -28,6 +29,7 @@ pub struct Thread {
     events: Reader,
     counters: Counters,
     tallies: Tallies,
+    banks: Banks,
     /// Since when it is blocked, if its stack has not been looked at since.
     pub unexplained_wait_ns: Option<u64>,
     blocked_since_ns: Option<u64>,
@@ -46,6 +48,7 @@ impl Thread {
             events,
             counters,
             tallies: Tallies::default(),
+            banks: Banks::default(),
             unexplained_wait_ns,
             blocked_since_ns: None,
             short_waits_ns: 0,
@@ -187,9 +190,15 @@ impl Thread {
     fn count(&mut self, space: Option<&mut Space>, ledger: &mut Ledger, at_ns: u64) {
         let (Some(area), Some(space)) = (&self.area, space) else { return };
         self.tallies.read(area, space, ledger, &mut self.aggregator, at_ns);
+        self.banks.read(area, space, ledger, &mut self.aggregator);
         let (catalog, mut all_calls) = (&mut ledger.aggregator.catalog, 0);
         self.counters.read(area, |index, slot, calls| {
             if ledger.run.paused {
+                return true;
+            }
+            if let Some(derived) = space.derived(index) {
+                let counted = (derived, calls, slot.has_skipped());
+                user::count_derived(space, catalog, &mut self.aggregator, counted);
                 return true;
             }
             let Some(region) = space.region_of_slot(catalog, index) else { return false };

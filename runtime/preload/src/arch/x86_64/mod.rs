@@ -2,6 +2,7 @@
 
 mod door;
 mod entry;
+mod foreign;
 pub mod openmp;
 mod stand_ins;
 mod string;
@@ -14,6 +15,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 pub use self::entry::{
     Arguments, calibration_function, observer, timed_entry, with_vector_registers_saved,
 };
+pub use self::foreign::with_wide_registers_saved;
 pub use self::stand_ins::stand_ins;
 pub use self::thunks::{thunk_entry, thunk_return_point, thunk_site, thunks};
 use crate::thread::ThreadLocal;
