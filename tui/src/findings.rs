@@ -1,5 +1,7 @@
 //! What a profile says, in sentences. Each rule states only what is measured.
 
+mod ranks;
+
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::RegionId;
 use vtop_shared::profile::usage::{LockKind, LockRow, OTHER_LOCKS};
@@ -31,6 +33,8 @@ pub enum Rule {
     Running,
     Waiting,
     ContendedLock,
+    LateRank,
+    Imbalance,
     NoCpu,
     SpreadOut,
 }
@@ -63,6 +67,12 @@ pub fn findings_in(profile: &Profile, scope: Scope, rows: &[Row]) -> Vec<Finding
     ranked.extend(facts.running().chain(facts.waiting().filter(|it| !is_repeated(it))));
     ranked.extend(facts.no_cpu());
     ranked.sort_by(|a, b| b.share.total_cmp(&a.share));
+    if scope == Scope::All {
+        // First, as the launcher's and MPI's own threads add much time that nobody waits for.
+        let of_ranks = ranks::findings(profile);
+        ranked.retain(|it| of_ranks.iter().all(|of_ranks| of_ranks.region != it.region));
+        ranked.splice(..0, of_ranks);
+    }
     if ranked.is_empty() {
         ranked.extend(facts.spread_out());
     }

@@ -142,7 +142,7 @@ fn traffic(profile: &Profile) -> anyhow::Result<Traffic> {
     let has_ranks = profile.processes.values().any(|process| process.rank.is_some());
     ensure!(
         has_ranks || traffic != Traffic::default(),
-        "no process of this run has called MPI_Init"
+        "this run has no ranks: no process called MPI_Init of an MPI that vtop knows"
     );
     Ok(traffic)
 }
@@ -221,6 +221,7 @@ pub fn imbalances(profile: &Profile) -> anyhow::Result<Sheet> {
         let time = |key, heading, ns| field(key, heading, Time(ns)).estimate(it.is_estimate);
         let name = profile.region_name(it.region).into();
         vec![
+            field("name", "REGION", Name { name, indent: 0, remark: "" }),
             time("avg_ns", "MEAN", it.mean_ns),
             time("max_ns", "MAX", it.most.self_ns),
             field("", "MAX/MEAN", Text(text::estimate(ratio(&it), it.is_estimate))),
@@ -228,7 +229,6 @@ pub fn imbalances(profile: &Profile) -> anyhow::Result<Sheet> {
             time("min_ns", "MIN", it.least.self_ns),
             field("min_rank", "LEAST", Id(it.least.rank.into())),
             field("estimated", "", Flag(it.is_estimate)),
-            field("name", "REGION", Name { name, indent: 0, remark: "" }),
         ]
     }))
 }

@@ -15,6 +15,7 @@ pub enum Place {
     Timeline,
     Threads,
     Counters,
+    Mpi,
     Absent,
     Output,
     Detail,
@@ -68,6 +69,7 @@ pub enum Action {
     SortBy(usize),
     Reverse,
     ToggleFlame,
+    NextMeasure,
     ResetRegion,
     Mute,
     TraceFully,
@@ -141,15 +143,16 @@ impl Binding {
 }
 
 const VIEWS: &[Place] =
-    &[Regions, Tree, Flame, Timeline, Threads, Counters, Absent, Output, Detail, Menu, Help];
+    &[Regions, Tree, Flame, Timeline, Threads, Counters, Absent, Mpi, Output, Detail, Menu, Help];
 const SCREENS: &[Place] = &[
-    Regions, Tree, Flame, Timeline, Threads, Counters, Absent, Output, Detail, Menu, Help, Picker,
-];
-const LISTS: &[Place] = &[
-    Regions, Tree, Flame, Timeline, Threads, Counters, Output, Detail, Menu, Help, Searching,
+    Regions, Tree, Flame, Timeline, Threads, Counters, Absent, Mpi, Output, Detail, Menu, Help,
     Picker,
 ];
-const OF_FIGURES: &[Place] = &[Regions, Tree, Flame, Threads, Counters, Detail];
+const LISTS: &[Place] = &[
+    Regions, Tree, Flame, Timeline, Threads, Counters, Mpi, Output, Detail, Menu, Help, Searching,
+    Picker,
+];
+const OF_FIGURES: &[Place] = &[Regions, Tree, Flame, Threads, Counters, Mpi, Detail];
 const ON_A_REGION: &[Place] = &[Regions, Tree, Flame, Timeline, Detail];
 /// crossterm reports Ctrl-] as Ctrl-5, since terminals send one byte for both.
 const STOP_KEY: Key = Control('5');
@@ -215,6 +218,13 @@ const BINDINGS: &[Binding] = bindings! {
     &[Threads], "Tab", "waits", "Threads or waits": Plain(KeyCode::Tab) => Action::NextPane;
     &[Counters], "Tab", "regions", "Counters or regions": Plain(KeyCode::Tab) => Action::NextPane;
     &[Counters], "Enter", "", "Show the region in detail": Plain(KeyCode::Enter) => Action::Open;
+    &[Mpi], "v", "measure", "Bytes, messages or one-sided bytes": letter('v') => Action::NextMeasure;
+    &[Mpi], "h l", "move", "Previous and next receiver (or Left, Right)":
+        letter('h') => Action::Left, letter('l') => Action::Right,
+        Plain(KeyCode::Left) => Action::Left, Plain(KeyCode::Right) => Action::Right;
+    &[Mpi], "Tab", "regions", "Matrix or regions": Plain(KeyCode::Tab) => Action::NextPane;
+    &[Mpi], "Enter", "open", "Show the sender's regions, or this region":
+        Plain(KeyCode::Enter) => Action::Open;
     &[Output], "i", "type", "Type into the program; Ctrl-] stops": letter('i') => Action::Type;
     &[Output], "Ctrl-]", "", "Send Ctrl-] itself": STOP_KEY => Action::SendStopKey;
     &[Detail, Menu, Help], "Esc", "back", "Go back": Plain(KeyCode::Esc) => Action::Back;
@@ -225,7 +235,7 @@ const BINDINGS: &[Binding] = bindings! {
     &[Detail], "m", "mute", "": letter('m') => Action::Mute;
     &[Detail], "t", "trace fully", "": letter('t') => Action::TraceFully;
 
-    &[Regions, Tree, Flame, Threads, Counters, Absent, Output], "Space", "trace off", "":
+    &[Regions, Tree, Flame, Threads, Counters, Absent, Mpi, Output], "Space", "trace off", "":
         letter(' ') => Action::ToggleTracing;
     &[Regions, Threads, Counters], "r", "reset", "": letter('r') => Action::Reset;
     &[Regions, Threads, Counters, Output], "f", "freeze", "": letter('f') => Action::Freeze;

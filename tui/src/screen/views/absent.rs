@@ -8,12 +8,8 @@ use crate::screen::keys::Place;
 
 pub struct Absent(&'static str);
 
-pub const VIEWS: [Absent; 2] = [
-    Absent("This version of vtop does not see inside a GPU. The host's calls are in view 1."),
-    Absent(
-        "This version of vtop does not follow MPI messages. Press p in view 1 to pick one process.",
-    ),
-];
+pub const GPU: Absent =
+    Absent("This version of vtop does not see inside a GPU. The host's calls are in view 1.");
 
 impl View for Absent {
     fn place(&self) -> Place {

@@ -9,6 +9,7 @@ mod flame;
 mod help;
 mod histogram;
 mod menu;
+mod mpi;
 mod output;
 mod regions;
 mod source;
@@ -119,7 +120,8 @@ pub struct Views {
     pub timeline: timeline::Timeline,
     threads: threads::Threads,
     counters: counters::Counters,
-    absent: [absent::Absent; 2],
+    absent: absent::Absent,
+    mpi: mpi::Mpi,
     pub output: output::Output,
     /// The last one is on top.
     pages: Vec<Box<dyn View>>,
@@ -137,7 +139,8 @@ macro_rules! on_top {
             (_, 3) => $($borrow)+ $views.threads,
             (_, 4) => $($borrow)+ $views.counters,
             (_, OUTPUT_TAB) => $($borrow)+ $views.output,
-            (_, tab) => $($borrow)+ $views.absent[tab - 5],
+            (_, 6) => $($borrow)+ $views.mpi,
+            _ => $($borrow)+ $views.absent,
         }
     };
 }
@@ -153,7 +156,8 @@ impl Views {
             timeline: Default::default(),
             threads: Default::default(),
             counters: Default::default(),
-            absent: absent::VIEWS,
+            absent: absent::GPU,
+            mpi: Default::default(),
             output: output::Output::new(output_size),
             pages: Vec::new(),
         }

@@ -159,7 +159,10 @@ impl View for Threads {
         }
         let running = theme.running_bar(0.0);
         let mut marks = vec![(running.0, running.1, "busy"), (ready, theme.caution(), "no CPU")];
-        marks.extend(WaitReason::ALL.map(|reason| {
+        let occurs = |reason: &WaitReason| {
+            self.waits.list.items().iter().any(|part| part.kind == reason.name())
+        };
+        marks.extend(WaitReason::ALL.into_iter().filter(occurs).map(|reason| {
             let (glyph, style, _) = theme.reason_bar(reason, 0.0);
             (glyph, style, reason.name())
         }));
