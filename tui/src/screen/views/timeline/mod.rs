@@ -8,6 +8,7 @@ mod lanes;
 mod lines;
 mod marks;
 mod selection;
+mod sharing;
 
 use ratatui::layout::Rect;
 use vtop_shared::ids::{RegionId, ThreadKey};
@@ -19,6 +20,7 @@ use self::lanes::{Legend, Sight};
 use self::lines::{Layout, Line, Part, Parts};
 use self::marks::InView;
 use self::selection::Selection;
+use self::sharing::Sharing;
 use super::{Jump, Scene, View};
 use crate::screen::canvas::{Canvas, Pen, ROOMY_ROWS, take_bottom, take_left, take_top};
 use crate::screen::keys::{Action, Place};
@@ -38,6 +40,7 @@ pub struct Timeline {
     camera: Camera,
     list: List<Line>,
     layout: Layout,
+    sharing: Sharing,
     /// The rows for lines, and whether there are enough for lanes to open by themselves.
     room: (usize, bool),
     in_view: Vec<ThreadKey>,
@@ -54,7 +57,7 @@ impl Timeline {
     pub fn take_query(&mut self, scene: &Scene) -> Option<Query> {
         let (grid, now_ns) = (self.camera.grid(), scene.model.whole().span.end_ns);
         let Grid { start_ns, column_ns, columns } = grid;
-        let threads = self.in_view.iter().map(|&thread| (thread, DEPTHS)).collect();
+        let threads = self.sharing.expand(&self.in_view, DEPTHS, columns);
         let query = Query { start_ns, column_ns, columns, threads };
         let is_known = self.asked.as_ref().is_some_and(|(asked, then_ns)| {
             let is_past = grid.end_ns().saturating_add(SETTLED_NS) < *then_ns;
@@ -64,13 +67,14 @@ impl Timeline {
         if self.is_waiting || is_known || query.threads.is_empty() {
             return None;
         }
+        self.sharing.note_query(&self.in_view);
         (self.asked, self.is_waiting) = (Some((query.clone(), now_ns)), true);
         Some(query)
     }
 
     pub fn answer(&mut self, query: Query, window: Window) {
         let Query { start_ns, column_ns, columns, .. } = query;
-        let grid = Grid { start_ns, column_ns, columns };
+        let (grid, window) = (Grid { start_ns, column_ns, columns }, self.sharing.fold(window));
         let before = self.answer.as_ref().filter(|it| it.0 == grid).map(|it| vagueness(&it.1));
         self.may_sharpen = before.is_none_or(|before| before != vagueness(&window));
         self.answer = Some((grid, window));
@@ -142,6 +146,10 @@ impl Timeline {
             true => (model.process_name(thread.image), STRONG),
             false => (model.thread_name(thread), PLAIN),
         };
+        if let Some(threads) = self.sharing.threads(thread).filter(|_| !is_process) {
+            pen.left(&text::plural(threads as u64, "thread"), pen.room().saturating_sub(1), PLAIN);
+            return;
+        }
         // A number that is cut would be a wrong one.
         let is_too_long = text::width(&theme.charset.escape(&name)) >= pen.room();
         let short = name.rsplit_once(' ').filter(|(name, _)| is_too_long && *name != "rank");
@@ -274,7 +282,7 @@ impl View for Timeline {
                 && thread.started_ns < grid.end_ns()
                 && thread.ended_ns.is_none_or(|ended_ns| ended_ns >= grid.start_ns)
         });
-        let threads = threads.map(|(key, _)| key).collect();
+        let threads = self.sharing.share(threads.collect(), grid);
         let lanes = self.answer.iter().flat_map(|(_, window)| &window.lanes);
         let known = lanes.map(|lane| (lane.thread, Parts::of(lane))).collect();
         self.list.replace(self.layout.lay_out((profile, threads), self.room, &known));
