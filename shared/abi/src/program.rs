@@ -17,7 +17,7 @@ pub const MIN_ADDRESS_SPACE: u64 = 128 << 20;
 /// The kernel's own limit on scripts that name scripts as their interpreter.
 const MAX_INTERPRETERS: usize = 5;
 /// The kernel reads this much of a file to find its format.
-const HEAD_BYTES: usize = 256;
+pub const HEAD_BYTES: usize = 256;
 #[cfg(target_arch = "x86_64")]
 const ELF_MACHINE: u16 = 62;
 const ELF_64_LITTLE_ENDIAN: &[u8] = b"\x7fELF\x02\x01";
@@ -117,7 +117,8 @@ fn inspect_file(file: BorrowedFd<'_>, interpreters: usize) -> Verdict {
     }
 }
 
-fn interpreter_of_script(line: &mut [u8]) -> Option<&CStr> {
+/// `line` follows the `#!`.
+pub fn interpreter_of_script(line: &mut [u8]) -> Option<&CStr> {
     let start = line.iter().position(|byte| !b" \t".contains(byte))?;
     let name = line.get_mut(start..)?;
     *name.iter_mut().find(|byte| b" \t\n\0".contains(byte))? = 0;

@@ -3,12 +3,14 @@
 use std::env;
 use std::ffi::{CString, OsStr, OsString};
 use std::fmt;
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{Access, AtFlags, CWD};
 use rustix::io::Errno;
+use vtop_abi::program::{HEAD_BYTES, interpreter_of_script};
 
 /// glibc's choice when `PATH` is unset.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
@@ -62,5 +64,20 @@ fn executable(path: &Path) -> io::Result<CString> {
         return Err(Errno::ISDIR.into());
     }
     rustix::fs::accessat(CWD, path, Access::EXEC_OK, AtFlags::empty())?;
+    if let Some(interpreter) = missing_interpreter(path) {
+        let cause = format!("its interpreter {interpreter:?} is missing");
+        return Err(io::Error::new(ErrorKind::NotFound, cause));
+    }
     Ok(CString::new(path.as_os_str().as_bytes())?)
+}
+
+fn missing_interpreter(path: &Path) -> Option<CString> {
+    let mut head = Vec::new();
+    // Opening a pipe would block.
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    file.take(HEAD_BYTES as u64).read_to_end(&mut head).ok()?;
+    head.push(0);
+    let [b'#', b'!', line @ ..] = &mut head[..] else { return None };
+    let interpreter = interpreter_of_script(line).filter(|it| !it.is_empty())?;
+    (rustix::fs::stat(interpreter).err() == Some(Errno::NOENT)).then(|| interpreter.into())
 }
