@@ -33,13 +33,17 @@ fn a_file_that_is_no_program() {
 fn a_script_whose_interpreter_is_missing() {
     let sandbox = Sandbox::new();
     sandbox.shell("echo '#!/no/such/shell' > script; chmod +x script").succeed();
-    assert_eq!(refuses(&sandbox, &["--no-trace", "./script"], &["./script", "interpreter"]), 127);
+    let words = ["./script", "interpreter", "/no/such/shell"];
+    assert_eq!(refuses(&sandbox, &["record", "-o", "trace", "./script"], &words), 127);
+    assert!(!sandbox.path("trace").exists());
 }
 
 #[test]
 fn a_bad_option() {
     let sandbox = Sandbox::new();
     refuses(&sandbox, &["--no-such-option", "echo"], &["--no-such-option"]);
+    refuses(&sandbox, &["--resources=off", "--mark-allocations=1MiB", "echo"], &["--resources=on"]);
+    refuses(&sandbox, &["--mark-allocations", "big", "echo"], &["--mark-allocations", "a size"]);
     refuses(&sandbox, &["record", "--budget", "3", "--", "echo"], &["--budget", "1MiB"]);
     refuses(
         &sandbox,

@@ -148,6 +148,10 @@ impl CommandLine {
             }
             _ => {}
         }
+        if let Some(RunArgs { settings, .. }) = line.run_args() {
+            let sees_heap = settings.resources || settings.mark_allocations.is_none();
+            ensure!(sees_heap, "--mark-allocations needs --resources=on");
+        }
         Ok(line)
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use vtop_shared::ids::RegionId;
-use vtop_shared::profile::usage::{FileUse, HeapRow, LockRow, Waits};
+use vtop_shared::profile::usage::{self, FileUse, HeapRow, LockRow, Waits};
 use vtop_shared::profile::{Profile, Scope};
 
 use super::sheet::Value::{Bytes, Count, Id, Text, Time};
@@ -33,11 +33,16 @@ pub fn is_measured(profile: &Profile) -> bool {
     profile.run.as_ref().is_some_and(|run| run.measures_resources)
 }
 
+fn in_full(lock: &usage::Lock) -> String {
+    lock.variable.as_ref().map_or(lock.name.clone(), |it| format!("{it} at {}", lock.name))
+}
+
 pub fn locks(profile: &Profile) -> Sheet {
     Sheet::new(LockRow::default(), profile.locks(Scope::All), |row| {
         let chief = |parties| Text(chief(profile, parties).unwrap_or(UNKNOWN).into());
         vec![
-            field("name", "LOCK", Text(row.lock.name.clone())),
+            field("", "LOCK", Text(in_full(&row.lock))),
+            field("name", "", Text(row.lock.name.clone())),
             field("total_ns", "WAITED", Time(row.waits.total_ns)),
             field("calls", "WAITS", Count(row.waits.count)),
             field("avg_ns", "AVG", row.waits.total_ns.checked_div(row.waits.count).map(Time)),
@@ -45,7 +50,7 @@ pub fn locks(profile: &Profile) -> Sheet {
             field("kind", "KIND", Text(row.lock.kind.name().into())),
             field("waiter", "WAITER", chief(&row.waiters)),
             field("holder", "HOLDER", chief(&row.holders)),
-            field("variable", "VARIABLE", row.lock.variable.clone().map(Text)),
+            field("variable", "", row.lock.variable.clone().map(Text)),
         ]
     })
 }
