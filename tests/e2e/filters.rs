@@ -167,6 +167,7 @@ fn a_mistake_stops_the_run_before_the_program_starts() {
     for (options, status, message) in [
         (["--filter", "rules"], 125, "rules:3: expected a call limit"),
         (["--groups", "rules"], 125, "rules:1: expected GROUP = NAME"),
+        (["--filter", "/bin/true"], 125, "true:1: it has a control character"),
         (["--filter", "missing"], 125, "cannot read missing"),
         (["--filter", "/dev/zero"], 125, "larger than 16 MiB"),
         (["--exclude", "rank:x"], 2, "expected a rank"),

@@ -113,9 +113,16 @@ impl Lines {
             Ok(_) if bytes.len() as u64 > MAX_FILE_BYTES => {
                 Err(Error::at(&path.display().to_string(), "it is larger than 16 MiB"))
             }
-            Ok(_) => Ok(Self::new(path.display().to_string(), &bytes)),
+            Ok(_) => Self::new(path.display().to_string(), &bytes).checked(),
             Err(cause) => Err(Error::Unreadable { path: path.into(), cause }),
         }
+    }
+
+    /// An invisible character would make a pattern miss for no reason that shows.
+    fn checked(self) -> Result<Self, Error> {
+        let is_invisible = |letter: char| letter.is_control() && !letter.is_whitespace();
+        let found = self.iter().find(|(_, line)| line.contains(is_invisible)).map(|(at, _)| at);
+        found.map_or(Ok(self), |at| Err(Error::at(&at, "it has a control character")))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (String, &str)> {
