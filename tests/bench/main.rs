@@ -9,6 +9,7 @@ mod calls;
 mod exports;
 mod figures;
 mod measure;
+mod mpi;
 mod nodes;
 mod openmp;
 mod resources;
@@ -23,9 +24,11 @@ use workloads::Workload;
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 14] = [
+const SECTIONS: [Section; 16] = [
     ("calls", calls::cost_per_call),
     ("wrappers", wrappers::cost_per_pair),
+    ("mpi", mpi::round_trip),
+    ("lammps", mpi::lammps),
     ("openmp", openmp::cost_per_construct),
     ("lua", |bench| Workload::Lua.slowdown(bench)),
     ("sqlite", |bench| Workload::Sqlite.slowdown(bench)),

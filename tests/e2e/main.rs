@@ -13,6 +13,7 @@ mod exports;
 mod filters;
 mod hazards;
 mod long_runs;
+mod mpi;
 mod openmp;
 mod privacy;
 mod real_programs;

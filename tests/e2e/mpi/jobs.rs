@@ -1,0 +1,128 @@
+//! Whole jobs: a late rank, ranks that end badly, control, and what vtop leaves alone.
+
+use serde_json::{Value, json};
+
+use super::points::Points;
+use super::{Job, TRACE};
+use crate::harness::Mpi::{self, *};
+use crate::harness::{Run, Running, Sandbox, VTOP, compile, compile_words};
+
+fn program(mpi: Mpi) -> String {
+    mpi.compile("mpi/jobs.c")
+}
+
+fn round_trips(count: u64) -> Value {
+    json!(
+        [(0, 1), (1, 0)].map(|(from, to)| {
+            json!({"from": from, "to": to, "count": count, "bytes": 8 * count})
+        })
+    )
+}
+
+#[test]
+fn the_late_rank_is_named_and_waiting_for_it_is_idle() {
+    let (program, job) = (program(Mpich4), Job::on(Mpich4));
+    let summary = job.record(&[], 2, &[&program, "late"]).run().stderr;
+    assert!(summary.contains("Rank 0 waits in MPI_Allreduce for rank 1, "), "{summary}");
+    let json = job.sandbox.report(TRACE).json;
+    let find = |list: &Value, key: &str, value: &Value| {
+        list.as_array().unwrap().iter().find(|it| it[key] == *value).unwrap().clone()
+    };
+    let ns = |value: &Value| value.as_u64().unwrap();
+    let thread = find(&json["threads"], "tid", &json["mpi"]["ranks"][0]["pid"]);
+    // It spins for a second, less what it waits for a CPU.
+    assert!(
+        ns(&thread["blocked_ns"]["mpi"]) + ns(&thread["runnable_ns"]) > 1_000_000_000,
+        "{thread}"
+    );
+    assert!(ns(&thread["blocked_ns"]["mpi"]) > 0);
+    let waits = find(&json["mpi"]["imbalance"], "name", &json!("MPI_Allreduce"));
+    assert_eq!((ns(&waits["max_rank"]), ns(&waits["min_rank"])), (0, 1));
+
+    let csv = |by| job.sandbox.vtop(&["report", TRACE, "--format", "csv", "--by", by]).succeed();
+    assert_eq!(
+        csv("collective"),
+        "name,calls,sent_bytes,received_bytes\nMPI_Allreduce,48,192,192\n"
+    );
+    assert!(csv("imbalance").contains("\nMPI_Allreduce,"));
+}
+
+#[test]
+fn a_rank_that_aborts_or_dies_leaves_its_messages() {
+    for mpi in [OpenMpi4, Mpich4] {
+        for ending in ["abort", "die"] {
+            let (program, job) = (program(mpi), Job::on(mpi));
+            let status = job.record(&[], 2, &[&program, ending]).run().status;
+            let report = job.sandbox.report(TRACE);
+            assert_eq!(report.json["messages"], round_trips(5), "{mpi:?} {ending}");
+            if ending == "abort" {
+                assert_eq!(status, 7);
+                report.assert_notice("Rank 1 called MPI_Abort with code 7.");
+            } else {
+                assert!(status != 0 && !report.complete);
+            }
+            Points::read(&job).assert_that_ends_agree();
+        }
+    }
+}
+
+#[test]
+fn a_pause_stops_the_counts_and_keeps_the_ends_in_step() {
+    let (program, job) = (program(OpenMpi4), Job::on(OpenMpi4));
+    let mut steps = job.record(&["--paused"], 2, &[&program, "steps"]).start();
+    let pid = first_pid(&mut steps);
+    steps.ask("3");
+    job.sandbox.ctl(pid, "resume");
+    steps.ask("5");
+    assert_eq!(job.sandbox.snapshot(pid).json["messages"], round_trips(5));
+    job.sandbox.ctl(pid, "reset");
+    steps.ask("2");
+    assert_eq!(job.sandbox.snapshot(pid).json["messages"], round_trips(2));
+    steps.ask("0");
+    assert_eq!(steps.finish().status, 0);
+    assert_eq!(job.sandbox.report(TRACE).json["messages"], round_trips(7));
+    let points = Points::read(&job);
+    points.assert_that_ends_agree();
+    assert_eq!(points.sent.len(), 14);
+
+    let csv = |by| job.sandbox.vtop(&["report", TRACE, "--format", "csv", "--by", by]).succeed();
+    assert_eq!(csv("message"), "from,to,calls,bytes,avg_bytes\n0,1,7,56,8\n1,0,7,56,8\n");
+    assert_eq!(csv("message-size"), "min_bytes,max_bytes,calls,bytes\n8,15,14,112\n");
+}
+
+fn first_pid(steps: &mut Running) -> u32 {
+    steps.line().split(' ').next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_job_with_one_traced_rank_runs_and_has_that_ranks_messages() {
+    let (program, job) = (program(Mpich4), Job::on(Mpich4));
+    let ranks =
+        [&program, "end", ":", "-n", "1", VTOP, "record", "-o", TRACE, "--", &program, "end"];
+    job.sandbox.command(&Mpich4.launch(1, &ranks)).succeed();
+    assert_eq!(job.sandbox.report(TRACE).json["messages"], json!([round_trips(5)[1]]));
+}
+
+#[test]
+fn a_session_has_ranks_without_a_world_and_partitions_are_one_message() {
+    let (program, job) = (program(Mpich5), Job::on(Mpich5));
+    job.record(&[], 2, &[&program, "session"]).succeed();
+    let mut expected = round_trips(5);
+    (expected[0]["count"], expected[0]["bytes"]) = (6.into(), (40 + 32).into());
+    assert_eq!(job.sandbox.report(TRACE).json["messages"], expected);
+    Points::read(&job).assert_that_ends_agree();
+}
+
+#[test]
+fn an_unknown_mpi_is_left_alone() {
+    let library = compile("gcc -O2 -shared -fPIC -DLIBRARY mpi/unknown.c");
+    let (program, sandbox) =
+        (compile_words(&["gcc", "-O2", "mpi/unknown.c", &library]), Sandbox::new());
+    assert_eq!(sandbox.record(&[], TRACE, &[&program]).succeed(), "145\n");
+    let report = sandbox.report(TRACE);
+    report.assert_notice("is an MPI that vtop does not know");
+    assert_eq!(report.calls("MPI_Send"), 10);
+    assert_eq!((&report.json["messages"], &report.json["mpi"]), (&json!([]), &Value::Null));
+    let refusal = sandbox.vtop(&["report", TRACE, "--by", "message"]).run();
+    assert!(refusal.status != 0 && refusal.stderr.contains("no ranks"), "{refusal}");
+}
