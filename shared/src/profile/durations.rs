@@ -52,8 +52,18 @@ impl Durations {
         }
         self.min_ns = self.min_ns().map_or(other.min_ns, |min_ns| min_ns.min(other.min_ns));
         self.max_ns = self.max_ns.max(other.max_ns);
-        self.buckets.extend(&other.buckets);
-        self.put_in_order();
+        // A sum over thousands of threads soon has every bucket, and then nothing moves.
+        let known = self.buckets.len();
+        self.buckets.reserve(other.buckets.len().saturating_sub(known));
+        for &(middle_ns, calls) in &other.buckets {
+            match self.buckets[..known].binary_search_by_key(&middle_ns, |bucket| bucket.0) {
+                Ok(at) => self.buckets[at].1 = self.buckets[at].1.wrapping_add(calls),
+                Err(_) => self.buckets.push((middle_ns, calls)),
+            }
+        }
+        if self.buckets.len() > known {
+            self.put_in_order();
+        }
     }
 
     fn put_in_order(&mut self) {

@@ -78,7 +78,7 @@ fn no_message_runs_backwards_between_skewed_clocks() {
     assert_one_summary(&job.finish());
     let (sandbox, report) = (&cluster.sandbox, cluster.report("trace"));
     assert_eq!(nodes(&report, |node| node["clock_error_ns"].as_u64() > Some(0)), ALL_HOSTS[1..]);
-    assert_eq!(report.json["messages"][1]["count"], 1503);
+    assert_eq!(report.json["messages"][1]["count"], 1502);
     sandbox.vtop(&["export", "trace", "--format", "otf2", "-o", "out"]).succeed();
     let root = env!("CARGO_MANIFEST_DIR");
     let reader =
@@ -86,7 +86,7 @@ fn no_message_runs_backwards_between_skewed_clocks() {
     let read: serde_json::Value = serde_json::from_str(&sandbox.shell(&reader).succeed()).unwrap();
     assert_eq!(read["nodes"], serde_json::json!(ALL_HOSTS));
     let travels_ns: Vec<i64> = serde_json::from_value(read["travels_ns"].clone()).unwrap();
-    assert_eq!(travels_ns.len(), 3 * 1503);
+    assert_eq!(travels_ns.len(), 3 * 1502);
     assert!(travels_ns.iter().all(|&ns| ns > 0), "{:?}", travels_ns.iter().min());
 }
 

@@ -128,7 +128,7 @@ impl Branch {
         // The root's own run speaks for the job.
         let run = news.run.take().unwrap_or_default();
         (news.span, news.pauses) = (Span::default(), Vec::new());
-        hub.add(&news);
+        hub.add(news);
         lock(&self.state).ending = run.ending;
         Some(run.finished)
     }

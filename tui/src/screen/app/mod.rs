@@ -28,7 +28,7 @@ use super::wording;
 use crate::text;
 
 const UPDATE_PERIOD: Duration = Duration::from_millis(250);
-const SLOWEST_UPDATE_PERIOD: Duration = Duration::from_millis(500);
+const SLOWEST_UPDATE_PERIOD: Duration = Duration::from_millis(700);
 /// A large profile is updated less often, so that the screen works for one part in this many.
 const REST_PER_WORK: u32 = 64;
 const OUTPUT_PERIOD: Duration = Duration::from_millis(100);
@@ -76,6 +76,7 @@ pub struct App {
     /// Sent, and not yet confirmed.
     controls: VecDeque<Control>,
     updates: Poll,
+    update_asked: Instant,
     output: Poll,
     /// How long the update took that this turn of the loop shows.
     update_time: Option<Duration>,
@@ -123,6 +124,7 @@ impl App {
             lost: None,
             controls: VecDeque::new(),
             updates: Poll::due(now),
+            update_asked: now,
             output: Poll::due(now),
             update_time: None,
             excerpt: None,
@@ -161,6 +163,7 @@ impl App {
         }
         self.is_dirty |= self.message.take_if(|(_, until)| *until <= now).is_some();
         if self.updates.take_turn(now) {
+            self.update_asked = now;
             // Only this node's processes can be looked at.
             let is_here = self.model.live().nodes().len() <= 1;
             self.ask(Question::Update(if is_here { self.model.live_pids() } else { Vec::new() }));
@@ -194,7 +197,7 @@ impl App {
     pub fn spent(&mut self, time: Duration) {
         if let Some(update_time) = self.update_time.take() {
             let rest = (time + update_time) * REST_PER_WORK;
-            self.updates.put_off(self.now + rest.min(SLOWEST_UPDATE_PERIOD));
+            self.updates.put_off(self.update_asked + rest.min(SLOWEST_UPDATE_PERIOD));
         }
     }
 

@@ -224,8 +224,8 @@ impl Hub {
         Some((children.budget? / u64::from(shares)).max(MIN_BUDGET_BYTES))
     }
 
-    pub fn add(&self, news: &Profile) {
-        lock(&self.board).add(news);
+    pub fn add(&self, news: Profile) {
+        lock(&self.board).take_in(news);
     }
 
     pub fn tell(&self, notice: Notice) {
