@@ -152,7 +152,9 @@ fn the_library_has_one_import_and_exports_only_entry_points() {
         exports.retain(|name| !name.starts_with(prefix));
         assert_eq!(before - exports.len(), count, "{prefix}");
     }
-    for name in ["vtop_api_1", "__cyg_profile_func_enter", "__cyg_profile_func_exit"] {
+    let nvidia = ["InitializeInjection", "InitializeInjectionNvtx2"];
+    let others = ["vtop_api_1", "__cyg_profile_func_enter", "__cyg_profile_func_exit"];
+    for name in nvidia.into_iter().chain(others) {
         assert!(exports.remove(name), "{name}");
     }
     assert_eq!(exports, ["__asan_default_options"].into());

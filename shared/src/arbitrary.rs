@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::ids::{HostId, ImageKey, PathId, RegionId, ThreadKey};
+use crate::profile::gpu;
 use crate::profile::usage::{
     Allocated, FileUse, Heap, HeapUse, Lock, LockKind, Parties, Usage, Waits,
 };
@@ -126,8 +127,33 @@ prop_compose! {
 }
 
 prop_compose! {
+    fn stream()(
+        n in numbers::<7>(), region in region_id(), call in option::of(region_id()), has_shape: bool,
+    ) -> gpu::Stream {
+        let shape = gpu::Shape { grid: [n[0] as u32, 2, 1], block: [32, 1, 3], registers: 8, shared_bytes: n[1] as u32 };
+        let work = gpu::Work {
+            bytes: n[2], graph_nodes: n[3], shape: has_shape.then_some(shape), delay_ns: n[4],
+            launches: [(gpu::Launcher { call, region: Some(region) }, n[5])].into(),
+        };
+        gpu::Stream { device: gpu::DeviceId(n[6] % 2), id: n[0] as u32, work: [(region, work)].into_iter().collect() }
+    }
+}
+
+prop_compose! {
+    fn gpus()(
+        n in numbers::<6>(), has_driver: bool, problem in option::of(text()), name in text(),
+    ) -> gpu::Gpus {
+        let device = gpu::Device {
+            label: "gpu0".into(), uuid: name.clone(), name, busy_ns: n[0], observed_ns: n[1],
+            known_until_ns: n[2], synchronizations: n[3],
+        };
+        gpu::Gpus { has_driver, problem, dropped_records: n[4], devices: [(gpu::DeviceId(n[5] % 2), device)].into() }
+    }
+}
+
+prop_compose! {
     fn thread()(
-        (counters, schedule) in (thread_counters(), schedule()),
+        (counters, schedule, stream) in (thread_counters(), schedule(), option::weighted(0.2, stream())),
         n in numbers::<9>(), name in text(), ended_ns in option::of(number()),
         last_seen in option::of((number(), vec(region_id(), 0..3))),
         regions in vec((region_id(), region_stats()), 0..4),
@@ -141,6 +167,7 @@ prop_compose! {
         };
         let caller = |(pair, [calls, total_ns]): (_, [u64; 2])| (pair, CallerStats { calls, total_ns });
         Thread {
+            stream, gpu_launches: n[0],
             pid: n[0] as u32, tid: n[1] as u32, name, started_ns: n[2], ended_ns, folded: n[3],
             last_seen: last_seen.map(|(at_ns, stack)| LastSeen { at_ns, stack }),
             times: ThreadTimes {
@@ -256,14 +283,14 @@ prop_compose! {
         paths in vec((path_id(), region_id()), 0..3),
         processes in btree_map(image_key(), process(), 0..2),
         threads in btree_map((0..4_u32).prop_map(thread_key), thread(), 0..3),
-        counters in counters(),
+        (counters, gpus) in (counters(), gpus()),
         hosts in btree_map((0..3_u32).prop_map(HostId), host(), 0..2),
         communicators in btree_map((0..3_u64).prop_map(CommunicatorId), communicator(), 0..2),
     ) -> Profile {
         let path = |(parent, region): (PathId, _)| (parent.child(region), Path { parent, region });
         Profile {
             span, pauses, lost_events, run, notices, modules, regions: regions.into_iter().collect(),
-            paths: paths.into_iter().map(path).collect(), processes, threads, counters,
+            paths: paths.into_iter().map(path).collect(), processes, threads, counters, gpus,
             hosts, communicators,
         }
     }

@@ -9,6 +9,9 @@ use crate::perf_events::PerfEvent;
 
 /// Below this the summaries of a short run would already be over budget.
 const MIN_BUDGET_BYTES: u64 = 1 << 20;
+const GPU_METRICS: &str = "sm__cycles_active.avg.pct_of_peak_sustained_elapsed,\
+    sm__warps_active.avg.pct_of_peak_sustained_elapsed,\
+    dram__read_throughput.avg.pct_of_peak_sustained_elapsed";
 
 #[derive(Clone, Debug, PartialEq, Eq, clap::Args)]
 pub struct Settings {
@@ -24,6 +27,20 @@ pub struct Settings {
     /// Put a marker on the timeline for each allocation of SIZE or more
     #[arg(long, env = "VTOP_MARK_ALLOCATIONS", value_name = "SIZE", value_parser = parse_bytes)]
     pub mark_allocations: Option<u64>,
+
+    /// Trace CUDA programs' GPU activity; off leaves CUPTI and NVTX alone
+    #[arg(long, env = "VTOP_GPU", value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "on", default_missing_value = "on")]
+    pub gpu: bool,
+
+    /// Also sample these GPU hardware metrics [default: active multiprocessors and warps, memory reads]
+    #[arg(long, env = "VTOP_GPU_METRICS", value_name = "NAME", value_delimiter = ',')]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = GPU_METRICS)]
+    pub gpu_metrics: Vec<String>,
+
+    /// Trace the GPU with this libcupti [default: the one that goes with the program's CUDA]
+    #[arg(long, env = "VTOP_CUPTI", value_name = "FILE", value_parser = parse_cupti)]
+    pub cupti: Option<PathBuf>,
 
     /// Start with tracing off
     #[arg(long, env = "VTOP_PAUSED", value_parser = BoolishValueParser::new())]
@@ -74,4 +91,11 @@ fn parse_budget(text: &str) -> Result<u64, String> {
         Ok(bytes) if bytes >= MIN_BUDGET_BYTES => Ok(bytes),
         _ => Err("expected a size of at least 1MiB, such as 200MiB".into()),
     }
+}
+
+/// Absolute, since the program may have changed its directory by the time it starts CUDA.
+fn parse_cupti(text: &str) -> Result<PathBuf, String> {
+    let path = std::fs::canonicalize(text).map_err(|error| error.to_string())?;
+    let fits = path.as_os_str().len() < vtop_abi::gpu::MAX_PATH_BYTES;
+    if fits { Ok(path) } else { Err("the path is too long".into()) }
 }

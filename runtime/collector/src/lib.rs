@@ -14,6 +14,7 @@ mod asking;
 mod clock;
 mod counting;
 mod files;
+mod gpu;
 mod inbox;
 mod job;
 mod locator;

@@ -80,7 +80,7 @@ struct Desk {
     origin: Origin,
     ring_events: u32,
     adviser: Adviser,
-    marked_from: u64,
+    settings: Settings,
     mode: Mode,
     files: Arc<Files>,
     run: Sender,
@@ -110,7 +110,7 @@ impl Reception {
             token: secret.as_bytes().try_into().expect("a byte is two digits"),
             origin,
             ring_events: if settings.all { FULL_RING_EVENTS } else { ADAPTIVE_RING_EVENTS },
-            marked_from: settings.mark_allocations.unwrap_or(u64::MAX),
+            settings: settings.clone(),
             adviser: Adviser::new(settings, Arc::clone(&files), run.clone()),
             mode: Arc::clone(&mode),
             files,
@@ -298,7 +298,9 @@ impl Desk {
             segment.control().mode.0.store(*mode, Relaxed);
             let has_plugins = self.adviser.plugins.are_wanted() && birth.is_none();
             segment.control().has_plugins.store(has_plugins.into(), Relaxed);
-            segment.control().heap.0.marked_from.store(self.marked_from, Relaxed);
+            let marked_from = self.settings.mark_allocations.unwrap_or(u64::MAX);
+            segment.control().heap.0.marked_from.store(marked_from, Relaxed);
+            crate::gpu::prepare(&segment.control().gpu, &self.settings);
             Traced { serial: image, segment, own_pid: request.value as u32, rank }
         });
         self.run.post(Letter::Arrival(arrival.into()));

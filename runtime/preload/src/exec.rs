@@ -122,6 +122,7 @@ unsafe fn follow(
     };
     let children = i32::from(traced_envp.is_some() && !process::owns_memory());
     process::expect_children(children);
+    crate::cuda::leaving();
     process::set_life(life::REPLACING);
     let failure = exec(traced_envp.unwrap_or(envp));
     process::set_life(life::RUNNING);

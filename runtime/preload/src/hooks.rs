@@ -15,7 +15,7 @@ use crate::link::Link;
 use crate::probe::{self, Stall};
 use crate::wrappers::{files, heap, waiting};
 use crate::{
-    backtrace, descriptors, exec, loader, modules, process, sandbox, sites, thread, unwind,
+    backtrace, cuda, descriptors, exec, loader, modules, process, sandbox, sites, thread, unwind,
 };
 
 const CLONE_VM: usize = 0x100;
@@ -32,7 +32,7 @@ pub fn entries() -> [u64; Hook::ALL.len()] {
         };
     }
     Hook::ALL.map(entries! {
-        observed: LoaderChanged, Exit, Clone, Syscall, Prctl, Longjmp, LongjmpChecked, Dlopen, Dlmopen, Dlsym, Dlvsym, StartMain;
+        observed: LoaderChanged, Exit, Clone, Syscall, Prctl, Longjmp, LongjmpChecked, Dlopen, Dlmopen, Dlsym, Dlvsym, StartMain, Getenv;
         Fork => fork,
         Execve => exec::execve,
         Execveat => exec::execveat,
@@ -63,7 +63,14 @@ pub extern "C" fn observe(call: &mut Arguments) -> u64 {
     let [first, second, third, ..] = call.integers;
     match hook {
         Hook::LoaderChanged => arch::with_vector_registers_saved(loader_changed),
-        Hook::Exit => process::exiting(first),
+        Hook::Exit => {
+            cuda::leaving();
+            process::exiting(first);
+        }
+        // SAFETY: the argument is a C string, which the function is about to read.
+        Hook::Getenv if unsafe { cuda::is_injection_variable(first as _) } => {
+            return cuda::injection_path as *const () as u64;
+        }
         Hook::StartMain => call.integers[5] = crate::plugins::start(call.integers[5]),
         Hook::Clone => {
             cloning(third);
@@ -83,6 +90,7 @@ pub extern "C" fn observe(call: &mut Arguments) -> u64 {
         }
         Hook::Dlopen | Hook::Dlmopen | Hook::Dlsym | Hook::Dlvsym => show_real_caller(call),
         Hook::Fork
+        | Hook::Getenv
         | Hook::Execve
         | Hook::Execveat
         | Hook::Fexecve

@@ -15,11 +15,11 @@ mod arch;
 mod backtrace;
 mod calibration;
 mod clock;
+mod cuda;
 mod descriptors;
 mod environment;
 mod exec;
 mod hooks;
-#[expect(dead_code, reason = "no source calls it yet")]
 mod libraries;
 mod link;
 mod loader;

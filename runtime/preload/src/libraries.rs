@@ -10,6 +10,7 @@ use vtop_abi::hook::Hook;
 use vtop_abi::note::{Note, Topic};
 
 use crate::hooks;
+use crate::loader::LinkMap;
 use crate::probe::{self, Stall};
 use crate::thread::{SignalsBlocked, Uncounted};
 
@@ -64,6 +65,12 @@ impl Library {
         let address = clear_error_if_null(self.look_up(name)?)?;
         // SAFETY: as the caller promises.
         Some(unsafe { core::mem::transmute_copy(&address) })
+    }
+
+    /// The file that it was loaded from.
+    pub fn path(self) -> Option<&'static CStr> {
+        // SAFETY: glibc's handle is the library's entry in the loader's list, as `dlinfo` confirms.
+        Some(unsafe { self.0.cast::<LinkMap>().as_ref() }?.name())
     }
 
     fn look_up(self, name: &CStr) -> Option<*mut c_void> {

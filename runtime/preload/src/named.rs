@@ -29,7 +29,7 @@ impl Open {
     }
 }
 
-/// Without a name it begins nothing, but takes the place that its [`end_innermost`] will free.
+/// Without a name it begins nothing, but takes the place that its end will free.
 #[inline]
 pub fn begin(name: Option<Name>) {
     let Some(area) = Area::current() else { return begin_without_area(name) };
@@ -64,6 +64,13 @@ fn begin_in(area: Area, name: Option<Name>) {
     if name != 0 && arch::count_down(area.slot(name).countdown()) {
         time(area, name, at);
     }
+}
+
+/// Counts an instance that is on no thread's stack. Returns the name if it is to be timed.
+pub fn begin_apart(name: Name) -> Option<Name> {
+    let (_, area) = probe::area()?;
+    arch::count_down(area.slot(name.0).countdown());
+    probe::is_traced(area, name.0).then_some(name)
 }
 
 #[inline(never)]
@@ -144,12 +151,6 @@ fn take_where(is_it: impl Fn(Name) -> bool) -> Option<Open> {
     compiler_fence(SeqCst);
     depth.store(open.len() as u32 - 1, Relaxed);
     Some(ended)
-}
-
-#[inline]
-#[expect(dead_code, reason = "no source calls it yet")]
-pub fn end_innermost() -> bool {
-    end_where(|_| true)
 }
 
 /// Ends the innermost region if `is_it` says so. It is shown `None` for one too deep to be remembered.

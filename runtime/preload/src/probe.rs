@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use rustix::thread::{Timespec, nanosleep};
 use vtop_abi::event::{Event, Kind, WAITS};
-use vtop_abi::plan::{COUNT_ONLY, SCREENED};
+use vtop_abi::plan::{ALWAYS_TIMED, COUNT_ONLY, SCREENED};
 use vtop_abi::segment::{Control, SLOTS_PER_PAGE, mode, slot_at, slot_offset, timing};
 use vtop_abi::slot::Slot;
 
@@ -44,7 +44,7 @@ pub extern "C" fn on_enter(slot_offset: u32, return_slot: &AtomicU64) -> u64 {
         attend(area, index);
     }
     let mode = control.mode.0.load(Relaxed);
-    let thunk = match slot_offset & COUNT_ONLY {
+    let thunk = match slot_offset & (COUNT_ONLY | ALWAYS_TIMED) {
         0 if mode == mode::TIME_ALL || mode >= mode::CALIBRATING => {
             time_in_full(control, area, index, return_slot)
         }
@@ -182,6 +182,16 @@ pub fn pick(area: Area, index: u32, can_be_timed: bool) -> Option<(u64, u8)> {
     picked
 }
 
+/// The same for a region that is never thinned.
+pub fn is_traced(area: Area, index: u32) -> bool {
+    if area.slot(index).needs_attention() {
+        attend(area, index);
+    }
+    let choice =
+        process::control().map(|it| choose(it, area, slot_offset(index) as u32 | ALWAYS_TIMED));
+    matches!(choice, Some(Choice::Full))
+}
+
 /// Marks the time for which it lives as vtop's own.
 pub struct Stall(Option<Area>);
 
@@ -311,7 +321,10 @@ fn choose(control: &Control, area: Area, slot_offset: u32) -> Choice {
     let told = told(control, mode, index);
     if is_muted(slot_offset, told) {
         Choice::Muted
-    } else if mode & mode::TIME_ALL != 0 || told == Some(timing::FULL) {
+    } else if mode & mode::TIME_ALL != 0
+        || slot_offset & ALWAYS_TIMED != 0
+        || told == Some(timing::FULL)
+    {
         Choice::Full
     } else {
         Choice::Adaptive
@@ -358,16 +371,24 @@ fn wait_for_room(control: &Control, area: Area) -> bool {
 }
 
 fn await_collector(control: &Control, area: Area) -> bool {
-    let mut heartbeat = control.heartbeat.0.load(Relaxed);
-    if heartbeat == SILENT_AT.load(Relaxed) {
+    if is_collector_dead(control) {
         return false;
     }
     // A handler's calls within the stall would have no time.
     let _blocked = thread::SignalsBlocked::new();
     let _stall = Stall::begin(Some(area));
-    let mut silent_steps = 0;
-    while area.room() < ADAPTIVE_RESERVE {
-        if silent_steps == PATIENCE {
+    wait_for_collector(control, || area.room() >= ADAPTIVE_RESERVE)
+}
+
+fn is_collector_dead(control: &Control) -> bool {
+    control.heartbeat.0.load(Relaxed) == SILENT_AT.load(Relaxed)
+}
+
+/// Sleeps until `is_done`, or until the collector is taken for dead.
+pub fn wait_for_collector(control: &Control, is_done: impl Fn() -> bool) -> bool {
+    let (mut heartbeat, mut silent_steps) = (control.heartbeat.0.load(Relaxed), 0);
+    while !is_done() {
+        if silent_steps == PATIENCE || is_collector_dead(control) {
             SILENT_AT.store(heartbeat, Relaxed);
             return false;
         }

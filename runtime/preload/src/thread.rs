@@ -329,6 +329,10 @@ impl Uncounted {
     }
 }
 
+pub fn is_uncounted() -> bool {
+    arch::thread_local().counting_in.load(Relaxed) == sink()
+}
+
 impl Drop for Uncounted {
     fn drop(&mut self) {
         let local = arch::thread_local();

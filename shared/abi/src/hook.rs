@@ -21,11 +21,12 @@ pub enum Hook {
     Dlsym,
     Dlvsym,
     FindObject,
+    Getenv,
     StartMain,
 }
 
 impl Hook {
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 19] = [
         Self::LoaderChanged,
         Self::Exit,
         Self::Fork,
@@ -43,6 +44,7 @@ impl Hook {
         Self::Dlsym,
         Self::Dlvsym,
         Self::FindObject,
+        Self::Getenv,
         Self::StartMain,
     ];
 
@@ -66,6 +68,7 @@ impl Hook {
             Self::Dlmopen => &["dlmopen"],
             Self::Dlsym => &["dlsym"],
             Self::Dlvsym => &["dlvsym"],
+            Self::Getenv => &["getenv"],
             Self::FindObject => &["_dl_find_object"],
             Self::StartMain => &["__libc_start_main"],
         }

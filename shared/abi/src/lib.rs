@@ -7,11 +7,13 @@
 
 pub mod environment;
 pub mod event;
+pub mod gpu;
 pub mod hook;
 pub mod message;
 pub mod mpi;
 pub mod names;
 pub mod note;
+pub mod nvidia;
 pub mod openmp;
 pub mod plan;
 pub mod program;

@@ -38,6 +38,10 @@ topics! {
     RegionBegin,
     /// The value is the region's name.
     RegionEnd,
+    /// A range that is on no thread's stack. The value is its name, and the word its ticks.
+    RangeEnd,
+    /// The value is CUPTI's correlation id, and a word the name of the innermost named region.
+    GpuLaunch,
     /// Ends a [`crate::user::Derived::Part`], whose name is the value.
     PartEnd,
     /// The value is a task's name, and the word the ticks of all its parts.

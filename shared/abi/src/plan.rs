@@ -41,6 +41,8 @@ use crate::wrapper::Wrapper;
 pub const COUNT_ONLY: u32 = 1;
 /// Set there by a stub that has no counter, and leaves the counting to [`crate::mpi`].
 pub const SCREENED: u32 = 2;
+/// Set there for a function that is never thinned.
+pub const ALWAYS_TIMED: u32 = 4;
 
 /// The absolute addresses at the start of the code.
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -14,6 +14,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::MAP_ALIGN;
 use crate::event::{Cell, SITE_BITS};
+use crate::gpu::Gpu;
 use crate::mpi::Membership;
 use crate::names::{MAX_NAMES, NameTable};
 use crate::slot::SLOT_BYTES;
@@ -166,6 +167,7 @@ pub struct Control {
     pub timing: [AtomicU8; MAX_SLOTS],
     pub files: FileTable,
     pub names: NameTable,
+    pub gpu: Gpu,
 }
 
 /// A loaded file. One that is loaded again gets its old entry, and so its old slots.

@@ -91,6 +91,8 @@ pub enum Wrapper {
     OmptNoteTest,
     /// Its peer is a [`crate::mpi::FunctionRecord`].
     Mpi,
+    /// The program starts to use CUPTI.
+    YieldCupti,
     /// `(_, descriptor)`
     DuplicateOnto,
     CloseMany,

@@ -5,7 +5,7 @@ use vtop_abi::openmp::Kind;
 
 use super::reasons::{reason_of, spins_for};
 use crate::ids::{PathId, RegionId};
-use crate::profile::{Path, Profile, Region, WaitReason};
+use crate::profile::{Path, Profile, Region, WaitReason, gpu};
 
 /// Past these limits a call's time stays with its caller in the call tree. Regions keep their own.
 const MAX_PATHS: usize = 1 << 17;
@@ -47,6 +47,7 @@ struct Entry {
     spins: Option<WaitReason>,
     is_runtime: bool,
     is_named: bool,
+    is_cuda_api: bool,
     construct: Option<Kind>,
     /// The function that each instance of this construct runs.
     body: Option<RegionIndex>,
@@ -97,6 +98,7 @@ impl Catalog {
                 spins,
                 is_runtime,
                 is_named: false,
+                is_cuda_api: region.group == gpu::API_GROUP,
                 construct: Kind::of_region(&region.name, &region.group),
                 body: None,
             });
@@ -126,6 +128,10 @@ impl Catalog {
 
     pub(super) fn body(&self, construct: RegionIndex) -> Option<RegionIndex> {
         self.regions[construct.0 as usize].body
+    }
+
+    pub(super) fn is_cuda_api(&self, region: RegionIndex) -> bool {
+        self.regions[region.0 as usize].is_cuda_api
     }
 
     pub(super) fn spins(&self, region: RegionIndex) -> Option<WaitReason> {

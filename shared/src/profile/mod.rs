@@ -8,6 +8,7 @@
 mod communicators;
 mod counters;
 mod durations;
+pub mod gpu;
 mod hosts;
 mod ranks;
 mod rows;
@@ -98,6 +99,7 @@ pub struct Profile {
     pub processes: BTreeMap<ImageKey, Process>,
     pub threads: BTreeMap<ThreadKey, Thread>,
     pub counters: Counters,
+    pub gpus: gpu::Gpus,
     pub hosts: BTreeMap<HostId, Host>,
     pub communicators: BTreeMap<CommunicatorId, Communicator>,
 }
@@ -127,6 +129,7 @@ impl Profile {
         self.paths.extend(&later.paths);
         self.processes.extend(later.processes.iter().map(|(&key, image)| (key, image.clone())));
         self.counters.merge(&later.counters);
+        self.gpus.merge(&later.gpus);
         self.hosts.extend(later.hosts.iter().map(|(&id, host)| (id, host.clone())));
         self.communicators.extend(later.communicators.iter().map(|(&id, it)| (id, it.clone())));
         for (&key, thread) in &later.threads {
@@ -140,6 +143,7 @@ impl Profile {
         self.pauses.clear();
         self.lost_events = 0;
         self.counters.levels.clear();
+        self.gpus.reset();
         self.threads.retain(|_, thread| thread.ended_ns.is_none());
         self.threads.values_mut().for_each(Thread::reset);
     }
@@ -157,7 +161,11 @@ impl Profile {
         ended.sort_unstable();
         for (_, key) in &ended[..ended.len() - keep] {
             if let Some(thread) = self.threads.remove(key) {
-                self.threads.entry(ThreadKey::folded(key.image.host)).or_default().fold(&thread);
+                let sum = ThreadKey {
+                    serial: thread.is_stream().into(),
+                    ..ThreadKey::folded(key.image.host)
+                };
+                self.threads.entry(sum).or_default().fold(&thread);
             }
         }
         let in_use: FxHashSet<_> = self.threads.keys().map(|key| key.image).collect();

@@ -82,6 +82,11 @@ impl Profile {
         (self.threads.iter()).filter(move |&(&key, _)| scope.holds(key)).map(|(&key, t)| (key, t))
     }
 
+    /// Without the streams of GPUs.
+    pub fn host_threads_in(&self, scope: Scope) -> impl Iterator<Item = (ThreadKey, &Thread)> {
+        self.threads_in(scope).filter(|(_, thread)| !thread.is_stream())
+    }
+
     /// Every region that has calls or time in `scope`, by falling self time.
     pub fn rows(&self, scope: Scope) -> Vec<Row> {
         let mut sums = FxHashMap::<RegionId, RegionStats>::default();
@@ -100,7 +105,7 @@ impl Profile {
         let mut overview = Overview::default();
         // The thread that calls `exec` goes on in the next image.
         let mut seen = FxHashSet::default();
-        for (key, thread) in self.threads_in(scope) {
+        for (key, thread) in self.host_threads_in(scope) {
             let process = (key.image.host, thread.pid);
             let is_new = thread.tid != thread.pid || seen.insert(process) || thread.pid == 0;
             let calls = thread.regions.values().map(|stats| stats.calls);

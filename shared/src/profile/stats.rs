@@ -9,6 +9,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::gpu::Stream;
 use super::usage::{Sum, Usage};
 use super::{Durations, Schedule, ThreadCounters};
 use crate::ids::{PathId, RegionId};
@@ -31,6 +32,9 @@ pub struct Thread {
     pub counters: ThreadCounters,
     pub schedule: Schedule,
     pub usage: Usage,
+    /// If this is no thread but a stream of a GPU.
+    pub stream: Option<Stream>,
+    pub gpu_launches: u64,
     /// How many tasks it has made, by their parent and then their own region.
     pub births: FxHashMap<(RegionId, RegionId), u64>,
 }
@@ -112,7 +116,7 @@ impl Thread {
     }
 
     pub(super) fn fold(&mut self, ended: &Self) {
-        self.name = "ended threads".into();
+        self.name = if ended.is_stream() { "ended streams" } else { "ended threads" }.into();
         self.ended_ns = self.ended_ns.max(ended.ended_ns);
         self.folded += 1;
         self.add_figures(ended);
@@ -121,9 +125,19 @@ impl Thread {
 
     /// Returns a copy that has the figures, which start again from zero here.
     pub fn take_figures(&mut self) -> Self {
+        let identity = self.identity();
+        std::mem::replace(self, identity)
+    }
+
+    /// A copy without figures.
+    pub fn identity(&self) -> Self {
         let Self { pid, tid, started_ns, ended_ns, .. } = *self;
-        let name = self.name.clone();
-        std::mem::replace(self, Self { pid, tid, name, started_ns, ended_ns, ..Self::default() })
+        let stream = self.stream.as_ref().map(|&Stream { device, id, .. }| Stream {
+            device,
+            id,
+            ..Stream::default()
+        });
+        Self { pid, tid, name: self.name.clone(), started_ns, ended_ns, stream, ..Self::default() }
     }
 
     pub fn reset(&mut self) {
@@ -135,6 +149,8 @@ impl Thread {
         self.counters = ThreadCounters::default();
         self.schedule.waits.clear();
         self.usage = Usage::default();
+        self.stream.iter_mut().for_each(|stream| stream.work.clear());
+        self.gpu_launches = 0;
     }
 
     fn add_figures(&mut self, other: &Self) {
@@ -147,7 +163,7 @@ impl Thread {
                 add(to.entry(key).or_default(), value);
             }
         }
-        add_fields!(self, other: folded);
+        add_fields!(self, other: folded, gpu_launches);
         self.times.add(&other.times);
         add_all(&mut self.regions, &other.regions, RegionStats::add);
         add_all(&mut self.paths, &other.paths, PathStats::add);
@@ -156,6 +172,9 @@ impl Thread {
         self.counters.add(&other.counters);
         self.schedule.add_waits(&other.schedule);
         self.usage.add(&other.usage);
+        if let Some(stream) = &other.stream {
+            self.stream.get_or_insert_default().add(stream);
+        }
     }
 }
 

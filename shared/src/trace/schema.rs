@@ -4,6 +4,7 @@
 use super::stored::{Stored, plain, put_all, put_sized, record, take_field, take_sized};
 use crate::events::ThreadState;
 use crate::ids::{HostId, ImageKey, PathId, RegionId, ThreadKey};
+use crate::profile::gpu::{Device, DeviceId, Gpus, Launcher, Shape, Stream, Work};
 use crate::profile::usage::{
     Allocated, FileUse, Heap, HeapUse, Lock, LockKind, Parties, Usage, Waits,
 };
@@ -44,7 +45,7 @@ macro_rules! sections {
 
 sections!(
     1 span, 2 pauses, 3 lost_events, 4 run, 5 notices, 6 modules, 7 regions, 8 paths, 9 processes,
-    10 threads, 11 counters, 12 communicators, 13 hosts
+    10 threads, 11 counters, 12 communicators, 13 hosts, 14 gpus
 );
 
 record!(Span: start_ns, end_ns);
@@ -57,7 +58,7 @@ record!(Source: file, line);
 record!(Process: pid, parent, command, ending, heap, rank);
 record!(Communicator: name, ranks);
 record!(Thread: pid, tid, name, started_ns, ended_ns, folded, last_seen, times, regions, paths,
-    callers, counters, schedule, usage, births);
+    callers, counters, schedule, usage, births, stream, gpu_launches);
 record!(LastSeen: at_ns, stack);
 record!(ThreadTimes: busy_ns, runnable_ns, idle_ns, timing_ns, overhead_ns);
 record!(RegionStats: calls, timed_calls, thinned, self_ns, total_ns, self_estimated_ns,
@@ -82,6 +83,13 @@ record!(HeapUse: allocations, frees, bytes);
 record!(Allocated: blocks, bytes);
 record!(Heap: live_bytes, peak_bytes, peak_is_estimate, live_by_region);
 record!(FileUse: reads, read_bytes, read_ns, writes, written_bytes, write_ns, syncs, sync_ns);
+
+record!(Gpus: has_driver, problem, dropped_records, devices);
+record!(Device: label, name, uuid, busy_ns, observed_ns, known_until_ns, synchronizations);
+record!(Stream: device, id, work);
+record!(Work: bytes, graph_nodes, shape, delay_ns, launches);
+record!(Launcher: call, region);
+plain!(DeviceId, Shape);
 
 plain!(RegionId, PathId, HostId, ImageKey, ThreadKey, Path, Notice, CounterId, CommunicatorId, f64);
 

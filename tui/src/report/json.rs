@@ -9,6 +9,7 @@ use serde_json::Number;
 use vtop_shared::profile::{Counts, Ending, Profile, Ratio, Row, Scope, WaitReason};
 
 use super::counters::{self, Line};
+use super::gpu;
 use super::mpi;
 use super::usage;
 use super::views::{callers_by_callee, has_scaled_callers, has_times};
@@ -31,6 +32,7 @@ struct Report<'a> {
     nodes: Vec<Node<'a>>,
     modules: Vec<Module<'a>>,
     counters: Vec<Counter<'a>>,
+    gpu: gpu::Json<'a>,
     no_hardware_counters: Option<&'a str>,
     #[serde(flatten)]
     usage: Option<usage::Json<'a>>,
@@ -175,6 +177,7 @@ pub fn write_rows<'a>(
         nodes: nodes(profile),
         modules: modules(profile),
         counters: counters::lines(profile, Scope::All).iter().map(counter).collect(),
+        gpu: gpu::json(profile),
         no_hardware_counters: profile.counters.no_hardware.as_deref(),
         usage: usage::is_measured(profile).then(|| usage::json(profile)),
         job: mpi::json(profile),
@@ -227,7 +230,7 @@ fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Re
 }
 
 fn threads(profile: &Profile) -> Vec<Thread<'_>> {
-    let threads = profile.threads.values().map(|thread| Thread {
+    let threads = profile.host_threads_in(Scope::All).map(|(_, thread)| Thread {
         pid: thread.pid,
         tid: thread.tid,
         name: &thread.name,

@@ -1,6 +1,7 @@
 //! A profile in print: `vtop report`, the JSON of `vtop ctl snapshot`, and the summary at exit.
 
 pub mod counters;
+pub mod gpu;
 mod json;
 pub mod mpi;
 pub mod sheet;

@@ -11,6 +11,7 @@ use vtop_shared::profile::{
 };
 
 use super::counters;
+use super::gpu;
 use super::mpi;
 use super::sheet::Value::{Count, Flag, Id, Name, Share, Text, Time};
 use super::sheet::{Field, Sheet, field};
@@ -43,6 +44,7 @@ pub enum By {
     Collective,
     Transfer,
     Imbalance,
+    Gpu,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -83,7 +85,11 @@ pub fn sheet(profile: &Profile, rows: &[Row], by: By, sort: Option<Sort>) -> any
     ensure!(!is_missing, "--by {} needs a run that was recorded with --resources=on", name_of(by));
     let mut sheet = match by {
         By::Region => Sheet::new(&blank_row(), rows, |row| view.region(row)),
-        By::Thread => Sheet::new(&Thread::default(), profile.threads.values(), thread),
+        By::Thread => Sheet::new(
+            &Thread::default(),
+            profile.threads.values().filter(|it| !it.is_stream()),
+            thread,
+        ),
         By::Process => processes(profile),
         By::Rank => ranks(profile)?,
         By::Module => view.sums(rows, "MODULE", |region| &region.module),
@@ -94,6 +100,7 @@ pub fn sheet(profile: &Profile, rows: &[Row], by: By, sort: Option<Sort>) -> any
         By::CounterRegion => counters::by_region(profile),
         By::CounterThread => counters::by_thread(profile),
         By::Wait => counters::waits(profile),
+        By::Gpu => gpu::sheet(profile, rows),
         By::Lock => usage::locks(profile),
         By::Heap => usage::heap(profile),
         By::File => usage::files(profile),
@@ -342,7 +349,7 @@ fn calls_of(thread: &Thread) -> u64 {
 /// In one pass over the threads, since a run may have thousands of processes.
 fn sums_by_process(profile: &Profile) -> BTreeMap<ImageKey, Overview> {
     let mut sums = BTreeMap::<ImageKey, Overview>::new();
-    for (key, thread) in &profile.threads {
+    for (key, thread) in profile.host_threads_in(Scope::All) {
         let sum = sums.entry(key.image).or_default();
         sum.calls = sum.calls.saturating_add(calls_of(thread));
         sum.threads = sum.threads.saturating_add(thread.folded.max(1));

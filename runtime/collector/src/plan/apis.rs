@@ -1,10 +1,13 @@
 //! The runtimes that are seen at their API: those functions are counted, and the rest is sampled.
 
+use rustc_hash::FxHashSet;
 use vtop_abi::openmp::GROUP as OPENMP;
 use vtop_abi::wrapper::Wrapper;
 use vtop_shared::mpi::GROUP as MPI;
 
-use super::{Action, Request, mpi, openmp};
+use vtop_shared::profile::gpu::API_GROUP as CUDA;
+
+use super::{Action, Request, cuda, mpi, openmp};
 use crate::module::functions::Function;
 use crate::module::symbols::Symbols;
 
@@ -19,6 +22,8 @@ pub struct Api {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Counted,
+    /// Never thinned.
+    Timed,
     #[expect(dead_code, reason = "no API has wrappers yet")]
     Wrapped(Wrapper),
     /// Has a wrapper but no counter, since the wrapper names the region.
@@ -28,8 +33,9 @@ pub enum Role {
 }
 
 const APIS: &[Api] = &[
-    Api { group: "CUDA", mark: "cudaGetLastError", role: cuda_runtime },
-    Api { group: "CUDA", mark: "cuDriverGetVersion", role: cuda_driver },
+    Api { group: CUDA, mark: cuda::RUNTIME_MARK, role: cuda::runtime },
+    Api { group: CUDA, mark: cuda::DRIVER_MARK, role: cuda::driver },
+    Api { group: CUDA, mark: cuda::CUPTI_MARK, role: cuda::cupti },
     Api { group: MPI, mark: mpi::C_MARK, role: mpi::role },
     Api { group: MPI, mark: mpi::FORTRAN_MARK, role: mpi::role },
     Api { group: MPI, mark: mpi::FORTRAN_2008_MARK, role: mpi::role },
@@ -39,41 +45,31 @@ const APIS: &[Api] = &[
     Api { group: OPENMP, mark: openmp::TOOL_MARK, role: openmp::tool },
 ];
 
-/// Whether `name` is `prefix` and then a capital letter.
-fn is_camel_case(name: &[u8], prefix: &str) -> bool {
-    name.strip_prefix(prefix.as_bytes()).and_then(<[u8]>::first).is_some_and(u8::is_ascii_uppercase)
-}
+/// The APIs that one module has, and the addresses of its launch stubs.
+pub struct Apis(Vec<(u8, &'static Api)>, FxHashSet<u64>);
 
-fn cuda_runtime(name: &[u8]) -> Option<Role> {
-    const INTERNAL: [&str; 6] =
-        ["libcudart_static_", "__cuda", "cuos", "_ZN6cudart", "_ZNK6cudart", "_ZZN6cudart"];
-    if is_camel_case(name, "cuda") || is_camel_case(name, "__cudaLaunch") {
-        Some(Role::Counted)
-    } else {
-        INTERNAL.iter().any(|it| name.starts_with(it.as_bytes())).then_some(Role::Internal)
-    }
-}
-
-fn cuda_driver(name: &[u8]) -> Option<Role> {
-    is_camel_case(name, "cu").then_some(Role::Counted)
-}
-
-/// The APIs that one module has.
-pub struct Apis(Vec<(u8, &'static Api)>);
+/// The number for what nvcc puts between a program and CUDA's API.
+const LAUNCH_STUBS: u8 = u8::MAX;
 
 impl Apis {
     pub fn of(symbols: &Symbols) -> Self {
         let defines =
             |name: &str| symbols.list.iter().any(|it| it.is_code() && it.name == name.as_bytes());
-        Self((1..).zip(APIS).filter(|(_, api)| defines(api.mark)).collect())
+        Self(
+            (1..).zip(APIS).filter(|(_, api)| defines(api.mark)).collect(),
+            cuda::launch_stubs(symbols),
+        )
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.is_empty() && self.1.is_empty()
     }
 
     /// The number of the function's API, counted from 1, and its role there.
     pub fn role(&self, function: &Function) -> Option<(u8, Role)> {
+        if self.1.contains(&function.range.start) {
+            return Some((LAUNCH_STUBS, Role::Timed));
+        }
         self.0.iter().find_map(|&(number, api)| {
             // A function of the API may have an inner name as well.
             let roles = function.symbols.iter().filter_map(|symbol| (api.role)(symbol.name));
@@ -90,6 +86,10 @@ impl Apis {
                     *action = Action::Wrap { count_only, wrapper, peer: None };
                     true
                 }
+                (Some((_, Role::Timed)), Action::Count { count_only: false }) => {
+                    *action = Action::Time;
+                    true
+                }
                 (Some((_, Role::Diverted(wrapper))), _) => {
                     *action = Action::Divert(wrapper);
                     true
@@ -103,5 +103,8 @@ impl Apis {
 
 /// For a number from [`Apis::role`].
 pub fn group(number: u8) -> Option<&'static str> {
+    if number == LAUNCH_STUBS {
+        return Some(cuda::STUB_GROUP);
+    }
     Some(APIS.get(usize::from(number).checked_sub(1)?)?.group)
 }

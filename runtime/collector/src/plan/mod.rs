@@ -2,6 +2,7 @@
 //! processor's back end says how.
 
 pub mod apis;
+mod cuda;
 pub mod memory;
 pub mod mpi;
 mod openmp;
@@ -37,6 +38,8 @@ pub enum Action {
         wrapper: Wrapper,
         peer: Option<u32>,
     },
+    /// Counts, and times every call.
+    Time,
     /// Wraps without counting.
     Divert(Wrapper),
     /// Counts only the calls from outside MPI. A C function of a known ABI has a `part`.

@@ -17,6 +17,7 @@ use super::space::{Loaded, Space};
 use super::tasks::{self, Task};
 use super::thread::Thread;
 use super::usage;
+use crate::gpu;
 use crate::module::{Reason, Treatment};
 use crate::notices;
 use crate::perf::{Change, Observation, StackCopy};
@@ -46,6 +47,7 @@ pub struct Image {
     /// Those of threads that have ended. They are freed a round later, if the image is still there.
     left_areas: Vec<Area>,
     cost: ProbeCost,
+    gpu: gpu::Activity,
 }
 
 /// A thread has taken an area.
@@ -69,6 +71,7 @@ impl Image {
             known_areas: FxHashSet::default(),
             left_areas: Vec::new(),
             cost: ProbeCost::default(),
+            gpu: gpu::Activity::default(),
         }
     }
 
@@ -288,7 +291,24 @@ impl Image {
     pub fn advance(&mut self, ledger: &mut Ledger, until_ns: u64) -> f32 {
         let shares =
             self.threads.values_mut().map(|it| it.advance(self.space.as_mut(), ledger, until_ns));
-        shares.fold(0.0, f32::max)
+        shares.fold(0.0, f32::max).max(self.read_gpu(ledger, until_ns))
+    }
+
+    fn read_gpu(&mut self, ledger: &mut Ledger, until_ns: u64) -> f32 {
+        let pid = self.process.pid;
+        self.space.as_mut().map_or(0.0, |space| self.gpu.read(space, ledger, pid, until_ns))
+    }
+
+    fn summarize_gpu(&mut self, ledger: &mut Ledger, ended_ns: Option<u64>) {
+        let Some(space) = &self.space else { return };
+        self.gpu.summarize(space, ledger, (&self.name, ended_ns), || {
+            self.next_thread += 1;
+            ThreadKey { image: self.key, serial: self.next_thread - 1 }
+        });
+    }
+
+    pub fn flush_gpu(&self) -> Option<gpu::Flush> {
+        gpu::Flush::ask(&self.space.as_ref()?.segment)
     }
 
     pub fn summarize(&mut self, ledger: &mut Ledger) {
@@ -297,6 +317,7 @@ impl Image {
         for thread in self.threads.values_mut() {
             thread.summarize(self.space.as_mut(), ledger, ledger.now_ns);
         }
+        self.summarize_gpu(ledger, None);
         self.note_heap(ledger);
     }
 
@@ -369,6 +390,8 @@ impl Image {
         for (_, thread) in self.threads.drain() {
             thread.end(self.space.as_mut(), ledger, Some(at_ns));
         }
+        self.read_gpu(ledger, u64::MAX);
+        self.summarize_gpu(ledger, Some(at_ns));
         self.note_heap(ledger);
         ledger.aggregator.end_image(self.key);
         self.process.ending = Some(ending);

@@ -15,6 +15,7 @@ use super::stacks::Walker;
 use super::user::Book;
 use crate::clock::Clock;
 use crate::files::Files;
+use crate::gpu;
 use crate::module::Treatment;
 use crate::notices;
 use crate::writer::Writer;
@@ -30,6 +31,7 @@ pub struct Ledger {
     pub aggregator: Aggregator,
     pub walker: Walker,
     pub meter: Meter,
+    pub gpus: gpu::Devices,
     pub book: Book,
     pub communicators: Communicators,
     pub files: Arc<Files>,
@@ -52,6 +54,7 @@ impl Ledger {
         filter: Filter,
         writer: Writer,
         meter: Meter,
+        gpus: gpu::Devices,
     ) -> Self {
         let (mut aggregator, walker, next, forks, described_files): (Aggregator, _, _, _, _) =
             Default::default();
@@ -64,6 +67,7 @@ impl Ledger {
             aggregator,
             walker,
             meter,
+            gpus,
             book: Book::default(),
             communicators: Communicators::default(),
             files,

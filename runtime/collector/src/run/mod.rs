@@ -41,8 +41,9 @@ use vtop_shared::trace::Failure;
 
 pub use self::board::Board;
 use self::family::Family;
-use self::ledger::Ledger;
+pub use self::ledger::Ledger;
 use self::meter::Meter;
+pub use self::space::Space;
 use self::watch::Watch;
 use crate::clock::{Clock, Origin};
 use crate::counting::{Counting, Prepared};
@@ -51,7 +52,7 @@ use crate::inbox::{Inbox, Letter, Question};
 use crate::perf::{Perf, Target};
 use crate::reception::{Arrival, Mode};
 use crate::writer::Writer;
-use crate::{Job, Start, job, module, notices};
+use crate::{Job, Start, gpu, job, module, notices};
 
 const CALM_ROUND: Duration = Duration::from_millis(10);
 /// While rings fill fast. The largest lasts a thread that does nothing but call for 4 ms.
@@ -152,7 +153,15 @@ impl Run {
             ..profile::Run::default()
         };
         let mut run = Self {
-            ledger: Ledger::new(Clock::new(origin), description, files, filter, writer, meter),
+            ledger: Ledger::new(
+                Clock::new(origin),
+                description,
+                files,
+                filter,
+                writer,
+                meter,
+                gpu::Devices::new(&job.settings),
+            ),
             family,
             board: Board::default(),
             watch,
@@ -169,6 +178,7 @@ impl Run {
             is_detached: false,
         };
         run.ledger.next = first;
+        run.ledger.next.gpus.has_driver = gpu::has_driver();
         if run.perf.is_none() && !tasks::are_visible() {
             run.ledger.tell(notices::no_idle_time());
         }
@@ -334,6 +344,7 @@ impl Run {
         let pids: Vec<_> = self.family.images().map(|image| image.process.pid).collect();
         ledger.meter.complete(&pids, &mut ledger.next, ledger.run.paused);
         usage::read_live_bytes(self.family.images().map(|image| &image.process), ledger);
+        ledger.gpus.summarize(&mut ledger.next, ledger.run.paused, ledger.run.finished);
         ledger.forget_old_forks();
         ledger.files.forget_unused();
         if let Some(failure) = ledger.writer.take_failure() {

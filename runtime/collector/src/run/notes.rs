@@ -3,6 +3,7 @@
 use vtop_abi::event::{Event, Ring};
 use vtop_abi::note::{Nesting, Note, Topic};
 use vtop_shared::aggregator::{Call, ThreadAggregator};
+use vtop_shared::points::Point;
 
 use super::ledger::Ledger;
 use super::space::Space;
@@ -66,6 +67,18 @@ pub fn apply(
             let caller = space.named_region(&mut shared.catalog, untimed_outer);
             let call = Call { site: NAMED_SITE | value as u32, region, caller };
             thread.begin_named(shared, at_ns, call, level);
+        }
+        Topic::RangeEnd => {
+            let region = space.named_region(&mut shared.catalog, value as u32)?;
+            let duration_ns = received.words().next()? as f64 * ledger.clock.ns_per_tick();
+            thread.add_range(&shared.catalog, region, duration_ns as u64);
+        }
+        Topic::GpuLaunch => {
+            let named =
+                received.words().find_map(|it| space.named_region(&mut shared.catalog, it as u32));
+            let flow =
+                space.launches.add(value as u32, at_ns, thread.launch(&shared.catalog, named));
+            thread.add_point(at_ns, Point::FlowStart(flow));
         }
         Topic::RegionEnd => {
             let region = space.named_region(&mut shared.catalog, value as u32)?;

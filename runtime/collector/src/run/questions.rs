@@ -1,6 +1,7 @@
 //! What clients ask of the run.
 
 use std::sync::PoisonError;
+use std::time::{Duration, Instant};
 
 use vtop_abi::segment::mode;
 use vtop_shared::profile::{Ending, Profile, Timing};
@@ -8,6 +9,9 @@ use vtop_shared::protocol::{Control, Request, Response};
 
 use super::{Run, meter};
 use crate::inbox::ClientId;
+
+/// A process that is stopped does not answer.
+const FLUSH_PATIENCE: Duration = Duration::from_millis(100);
 
 impl Run {
     pub(super) fn answer(&mut self, client: ClientId, request: Request) -> Response {
@@ -58,7 +62,15 @@ impl Run {
         }
     }
 
+    /// Gets the work that has ended on a GPU out of CUPTI's buffers.
+    fn flush_gpus(&mut self) {
+        let flushes: Vec<_> = self.family.images().filter_map(|image| image.flush_gpu()).collect();
+        let deadline = Instant::now() + FLUSH_PATIENCE;
+        flushes.into_iter().for_each(|flush| flush.wait(deadline));
+    }
+
     pub(super) fn bring_up_to_date(&mut self) {
+        self.flush_gpus();
         self.catch_up();
         self.finish_if_over();
         self.summarize();
@@ -92,6 +104,7 @@ impl Run {
                 self.change_mode(|mode| mode & !mode::OVERRIDES | overrides);
             }
             Control::Detach => {
+                self.flush_gpus();
                 self.change_mode(|mode| mode | mode::PAUSED | mode::DETACHED);
                 self.family.detach(&mut self.ledger);
                 self.is_detached = true;
@@ -102,9 +115,11 @@ impl Run {
     }
 
     fn set_paused(&mut self, paused: bool) {
+        self.flush_gpus();
         self.catch_up();
         self.summarize();
         self.ledger.run.paused = paused;
+        self.ledger.gpus.set_paused(self.ledger.now_ns, paused);
         self.family.images().for_each(|image| image.set_paused(self.ledger.now_ns, paused));
     }
 

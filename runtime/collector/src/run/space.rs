@@ -19,6 +19,7 @@ use super::rules::Judge;
 use super::usage::Holdings;
 use super::user;
 use crate::files::{Files, ProgramFile};
+use crate::gpu::Launches;
 use crate::segment::Segment;
 
 /// A file that the image has loaded at some time.
@@ -50,6 +51,7 @@ struct Mapping {
 pub struct Space {
     pub segment: Arc<Segment>,
     pub holdings: Holdings,
+    pub launches: Launches,
     /// By the number of the name.
     pub counters: FxHashMap<u32, user::Known>,
     /// `None` without a filter.
@@ -71,6 +73,7 @@ impl Space {
         Self {
             segment,
             judge: None,
+            launches: Launches::default(),
             counters: FxHashMap::default(),
             holdings,
             entries,

@@ -8,7 +8,7 @@ mod control;
 pub mod counters;
 pub mod inlined;
 mod regions;
-mod remarks;
+pub mod remarks;
 mod symbols;
 mod table;
 mod tasks;

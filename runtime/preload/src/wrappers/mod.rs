@@ -43,7 +43,7 @@ pub struct Wrapped {
 
 impl Wrapped {
     #[inline(always)]
-    fn run(self, [a, b, c, d, e, f]: [usize; 6]) -> usize {
+    pub fn run(self, [a, b, c, d, e, f]: [usize; 6]) -> usize {
         // SAFETY: the stub passes its displaced instructions, and these are their arguments.
         (unsafe { transmute::<u64, Function>(self.original.to_bits()) })(a, b, c, d, e, f)
     }
@@ -147,6 +147,7 @@ pub fn entries<const GLIBC: bool>() -> [u64; Wrapper::COUNT] {
         OmptNoteGompTask => note_argument::<0, { ompt::TASK_BODY }>,
         OmptNoteTest => note_argument::<0, { ompt::TESTED_LOCK }>,
         Mpi => mpi::wrapper,
+        YieldCupti => crate::cuda::yield_cupti,
         DuplicateOnto => io::close::<1>,
         CloseMany => io::close_many
     }

@@ -1,7 +1,7 @@
 //! Puts a plan together: the stubs, and every edit that leads to them.
 
 use rustc_hash::FxHashMap;
-use vtop_abi::plan::{Edit, Fixup, FixupKind, HookEntry, Island};
+use vtop_abi::plan::{ALWAYS_TIMED, COUNT_ONLY, Edit, Fixup, FixupKind, HookEntry, Island};
 use vtop_abi::wrapper::Wrapper;
 
 use super::entry::{self, Door, Entry, is_displaced};
@@ -46,11 +46,18 @@ pub fn patch(
                 parts.extend(part.map(|part| (part, offsets.1)));
                 offsets
             }
-            Action::Count { count_only } | Action::Wrap { count_only, .. } => {
+            Action::Count { .. } | Action::Wrap { .. } | Action::Time => {
+                let flags = match action {
+                    Action::Time => ALWAYS_TIMED,
+                    Action::Count { count_only: true } | Action::Wrap { count_only: true, .. } => {
+                        COUNT_ONLY
+                    }
+                    _ => 0,
+                };
                 let (end, slot) = (functions[index].range.end, patches.slots.len() as u32);
                 patches.slots.push(function);
                 let scratch = survey.traits[index].scratch;
-                assembler.counter(entry, end, slot, count_only, scratch, action.wrapper())?
+                assembler.counter(entry, end, slot, flags, scratch, action.wrapper())?
             }
         };
         originals.insert(function, (start, resume, action.wrapper().is_some()));

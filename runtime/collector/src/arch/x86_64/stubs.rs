@@ -109,7 +109,7 @@ impl<'a> Assembler<'a> {
         entry: &Entry,
         function_end: u64,
         slot: u32,
-        count_only: bool,
+        flags: u32,
         scratch: Option<Scratch>,
         wrapper: Option<Wrapper>,
     ) -> Option<(u32, u32)> {
@@ -145,7 +145,7 @@ impl<'a> Assembler<'a> {
         }
         self.put(if is_short { &[0x78, 0] } else { &[0x0f, 0x88, 0, 0, 0, 0] }); // js
         let resume = self.here();
-        let slot_word = slot_offset | if count_only { COUNT_ONLY } else { 0 };
+        let slot_word = slot_offset | flags;
         self.pending.push(Pending { site, slot_word, resume: resume as usize, is_short });
         if let Some(wrapper) = wrapper {
             self.detour(wrapper, slot_word);
