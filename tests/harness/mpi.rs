@@ -43,7 +43,8 @@ impl Mpi {
         compile_words(&Vec::from_iter(words.iter().map(String::as_str)))
     }
 
-    /// The command that runs `program` on this machine alone, however few CPUs it has.
+    /// The command that runs `program` on this machine alone, however few CPUs it has. Ranks
+    /// that hang would spin, so it is not patient.
     pub fn launch(self, ranks: u32, program: &[&str]) -> Vec<String> {
         let launcher = match self {
             Self::OpenMpi4 => {
@@ -55,18 +56,22 @@ impl Mpi {
             Self::Mpich4 => "mpirun.mpich -genv UCX_TLS self,sm",
             Self::Mpich5 | Self::StandardAbi => "@/bin/mpirun -genv UCX_TLS self,sm",
         };
-        let launcher = words(&format!("{launcher} -n {ranks}"), &self.prefix());
+        let launcher = words(&format!("timeout 40 {launcher} -n {ranks}"), &self.prefix());
         launcher.into_iter().chain(program.iter().map(|&word| word.into())).collect()
     }
 
     /// What runs a Python script whose mpi4py loads this MPI.
-    pub fn python(self) -> [String; 3] {
-        let library = match self {
-            Self::OpenMpi4 => "libmpi.so.40".into(),
-            Self::OpenMpi5 => self.prefix() + "/lib/libmpi.so.40",
-            Self::Mpich4 => "libmpich.so.12".into(),
-            Self::Mpich5 | Self::StandardAbi => self.prefix() + "/lib/libmpi.so.12",
+    pub fn python(self) -> [String; 4] {
+        let libraries = match self {
+            Self::OpenMpi4 | Self::Mpich4 => format!("{INSTALLED}/python/lib"),
+            _ => self.prefix() + "/lib",
         };
-        ["env".into(), format!("MPI4PY_LIBMPI={library}"), format!("{INSTALLED}/python/bin/python")]
+        let library = if matches!(self, Self::OpenMpi4 | Self::OpenMpi5) { 40 } else { 12 };
+        [
+            "env".into(),
+            format!("LD_LIBRARY_PATH={libraries}"),
+            format!("MPI4PY_LIBMPI=libmpi.so.{library}"),
+            format!("{INSTALLED}/python/bin/python"),
+        ]
     }
 }

@@ -93,8 +93,8 @@ fn from_fortran(mpi: Mpi, flags: &str) {
 }
 
 fn from_python(mpi: Mpi) {
-    let ([env, variable, python], job) = (mpi.python(), Job::on(mpi));
-    let points = check(&job, &[], &[&env, &variable, &python, &source("mpi/traffic.py")]);
+    let ([env, path, library, python], job) = (mpi.python(), Job::on(mpi));
+    let points = check(&job, &[], &[&env, &path, &library, &python, &source("mpi/traffic.py")]);
     assert_eq!(points.sent.len(), messages(&job));
 }
 

@@ -45,7 +45,7 @@ program traffic
   out = rank
 
   do i = 1, 20
-    call MPI_Irecv(in, 100, MPI_INTEGER, MPI_ANY_SOURCE, MPI_ANY_TAG, world, requests(1), e)
+    call MPI_Irecv(in, 100, MPI_INTEGER, MPI_ANY_SOURCE, i, world, requests(1), e)
     call MPI_Isend(out, i, MPI_INTEGER, next, i, world, requests(2), e)
     call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE, e)
     call calls('Irecv'); call calls('Isend'); call calls('Waitall'); call sends(next, i)

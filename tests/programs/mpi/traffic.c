@@ -270,10 +270,10 @@ static void version_4(void) {
 #if MPI_VERSION >= 4
   MPI_Request requests[2];
   sends(next, 17);
-  MPI(Isendrecv, out, 17, MPI_INT, next, 9, in, 17, MPI_INT, previous, 9, WORLD, requests);
+  MPI(Isendrecv, out, 17, MPI_INT, next, 999, in, 17, MPI_INT, previous, 999, WORLD, requests);
   MPI(Wait, requests, IGNORE);
-  MPI(Irecv_c, in, 18, MPI_INT, previous, 9, WORLD, requests);
-  sends(next, 18), MPI(Send_c, out, 18, MPI_INT, next, 9, WORLD);
+  MPI(Irecv_c, in, 18, MPI_INT, previous, 999, WORLD, requests);
+  sends(next, 18), MPI(Send_c, out, 18, MPI_INT, next, 999, WORLD);
   MPI(Wait, requests, IGNORE);
   const MPI_Count counts[] = {1, 2, 3};
   state("collective MPI_Reduce_scatter 24 %d", 4 + 4 * rank);

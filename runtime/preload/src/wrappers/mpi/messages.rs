@@ -240,7 +240,13 @@ pub fn receive(call: &mut Call, form: Form) -> Option<i32> {
 #[inline(never)]
 pub fn exchange(call: &mut Call, form: Form, source: usize) -> Option<i32> {
     let outgoing = Outgoing::of(call, source + 2, true);
-    let incoming = Incoming::post(call, source, true);
+    // MPICH fills in no status for `MPI_Isendrecv`, so that only takes its number.
+    let incoming = Incoming::post(call, source, true).filter(|&(receive, number)| {
+        if form != Form::Blocking && number.is_none() {
+            state::with(|state| receive.channel?.next(state));
+        }
+        form == Form::Blocking
+    });
     transfer(call, (form, source + 3), outgoing, incoming)
 }
 
