@@ -26,7 +26,7 @@ fn the_late_rank_is_named_and_waiting_for_it_is_idle() {
     assert!(summary.contains("Rank 0 waits in MPI_Allreduce for rank 1, "), "{summary}");
     let json = job.sandbox.report(TRACE).json;
     let find = |list: &Value, key: &str, value: &Value| {
-        list.as_array().unwrap().iter().find(|it| it[key] == *value).unwrap().clone()
+        list.as_array().unwrap().iter().rfind(|it| it[key] == *value).unwrap().clone()
     };
     let ns = |value: &Value| value.as_u64().unwrap();
     let thread = find(&json["threads"], "tid", &json["mpi"]["ranks"][0]["pid"]);

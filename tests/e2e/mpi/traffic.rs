@@ -51,6 +51,9 @@ fn check(job: &Job, options: &[&str], program: &[&str]) -> Points {
     let report = job.sandbox.report(TRACE);
     let (stated, mut reported) = (stated(job), reported(&report));
     if program.iter().any(|word| word.ends_with(".py")) {
+        // It calls the forms for large counts where there are any.
+        let plain = |key: String| key.strip_suffix("_c").map_or(key.clone(), String::from);
+        reported = reported.into_iter().map(|(key, sums)| (plain(key), sums)).collect();
         reported.retain(|key, _| !key.starts_with("call") || stated.contains_key(key));
     }
     let keys = stated.keys().chain(reported.keys());

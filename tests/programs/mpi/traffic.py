@@ -12,7 +12,7 @@ following, previous = (rank + 1) % 3, (rank + 2) % 3
 with open(f"stated.{rank}", "w") as stated:
     for length in range(1, 11):
         sent, received = array.array("d", [rank] * length), array.array("d", [0] * length)
-        world.Sendrecv(sent, following, recvbuf=received, source=MPI.ANY_SOURCE)
+        world.Sendrecv(sent, following, recvbuf=received, source=MPI.ANY_SOURCE, recvtag=0)
         assert received[0] == previous
         print(f"message {rank} {following} {8 * length}\ncall MPI_Sendrecv", file=stated)
 
