@@ -28,12 +28,12 @@ const ALL_THE_TIME: f64 = 0.995;
 const NOT_ASKED: &str = "--counters names no hardware counter. Leave it out for the usual ones.";
 const NONE_OPENED: &str = "No hardware counter could be opened: the notices say why.";
 
-/// What the program pays, for the estimate of the overhead. The first three were measured in a
-/// virtual machine: a sample taken in passing, a copy of an event, and a switch without a swap.
+/// What the program pays, for the estimate of the overhead. These two were measured in a virtual
+/// machine: a copy of an event, and a switch without a swap, which hardly depends on their number.
+const COPY_COST_NS: u64 = 4000;
+const STOP_COST_NS: u64 = 8000;
+/// These two are guesses: a sample that needs no interrupt, and four writes to the PMU at a switch.
 const SAMPLE_COST_NS: u64 = 500;
-const COPY_COST_NS: u64 = 1500;
-const STOP_COST_NS: u64 = 4000;
-/// Stopping and starting a hardware counter is four writes to the PMU. This one is a guess.
 const COUNTER_SWITCH_COST_NS: u64 = 500;
 
 /// What an event has counted, in one thread or several.
