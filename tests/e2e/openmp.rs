@@ -50,6 +50,13 @@ fn tasks_are_counted_once_however_they_run() {
 }
 
 #[test]
+fn reductions_dependences_and_detached_tasks_get_their_arguments() {
+    for build in [GCC, CLANG] {
+        check(&[&compile(build), "rarities"]);
+    }
+}
+
+#[test]
 fn regions_nest() {
     check_on_each_runtime("nested");
 }
@@ -134,10 +141,12 @@ impl Timed {
 }
 
 #[test]
-fn waiting_is_idle_whether_it_spins_or_sleeps() {
+fn waiting_is_idle_and_no_work_whether_it_spins_or_sleeps() {
     for build in [GCC, CLANG].into_iter().filter(|_| !lacks_perf()) {
         for policy in ["active", "passive"] {
-            Timed::run(build, "coarse", policy).assert_idle_rate();
+            let timed = Timed::run(build, "coarse", policy);
+            timed.assert_idle_rate();
+            assert!(timed.finished.stderr.contains("is uneven"), "{}", timed.finished);
         }
     }
 }
@@ -157,7 +166,8 @@ fn a_thread_that_runs_short_tasks_at_a_barrier_is_busy() {
 fn waits_that_are_too_many_to_time_are_idle_too() {
     for build in [GCC, CLANG].into_iter().filter(|_| !lacks_perf()) {
         for scenario in ["fine", "producer"] {
-            Timed::run(build, scenario, "active").assert_idle_rate();
+            let timed = Timed::run(build, scenario, "active");
+            timed.assert_idle_rate();
         }
     }
 }

@@ -172,7 +172,7 @@ static void rounds_of(long rounds, long ns) {
   state_work(worked[0][1]);
 }
 
-static void coarse(void) { rounds_of(10, 20 * MS); }
+static void coarse(void) { rounds_of(10, 35 * MS); }
 
 static void fine(void) { rounds_of(50000, 10000); }
 
@@ -203,6 +203,47 @@ static void producer(void) {
   state_work(worked[1][0]);
 }
 
+// The entry points with the most arguments, and those that read or write a body's data.
+static void rarities(void) {
+  long sum = 0, links[20] = {0};
+#pragma omp parallel sections num_threads(THREADS)
+  {
+#pragma omp section
+    work(1);
+#pragma omp section
+    work(2);
+  }
+#pragma omp parallel num_threads(THREADS) reduction(task, + : sum)
+  {
+#pragma omp task in_reduction(+ : sum)
+    sum += 100;
+#pragma omp for ordered(1) schedule(dynamic)
+    for (int i = 1; i < 20; i++) {
+#pragma omp ordered depend(sink : i - 1)
+      links[i] = links[i - 1] + 1;
+#pragma omp ordered depend(source)
+    }
+  }
+#pragma omp parallel num_threads(THREADS)
+#pragma omp single
+  {
+#pragma omp taskloop reduction(+ : sum) num_tasks(4)
+    for (unsigned long long i = 7; i < (unsigned long long)links[19] * 3; i += 3)
+      sum += i;
+    omp_event_handle_t event;
+#pragma omp task detach(event)
+    work(3);
+    omp_fulfill_event(event);
+#pragma omp taskwait
+  }
+  printf("%ld %ld\n", sum, links[19]);
+  CALLS(work, 3);
+  IN_ALL("parallel", 3 * THREADS);
+  IN_ALL("sections", THREADS);
+  IN_ALL("for", THREADS);
+  IN_ALL("task", THREADS + 4 + 1);
+}
+
 int main(int argc, char **argv) {
   SCENARIO(constructs);
   SCENARIO(tasks);
@@ -212,5 +253,6 @@ int main(int argc, char **argv) {
   SCENARIO(fine);
   SCENARIO(tested_lock);
   SCENARIO(producer);
+  SCENARIO(rarities);
   return 2;
 }

@@ -1,6 +1,7 @@
 //! What a profile says, in sentences. Each rule states only what is measured.
 
 mod ranks;
+mod teams;
 
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::RegionId;
@@ -35,6 +36,7 @@ pub enum Rule {
     ContendedLock,
     LateRank,
     Imbalance,
+    UnevenTeam,
     NoCpu,
     SpreadOut,
 }
@@ -66,6 +68,16 @@ pub fn findings_in(profile: &Profile, scope: Scope, rows: &[Row]) -> Vec<Finding
     let is_repeated = |it: &Finding| has_locks && it.region.is_some_and(|id| facts.takes_lock(id));
     ranked.extend(facts.running().chain(facts.waiting().filter(|it| !is_repeated(it))));
     ranked.extend(facts.no_cpu());
+    let uneven = teams::finding(profile, scope, facts.overview.times.thread_time_ns());
+    // It says why the threads wait.
+    let is_explained = |it: &Finding| {
+        let region = it.region.and_then(|id| profile.regions.get(&id));
+        it.rule == Rule::Waiting && region.is_some_and(teams::waits_for_team)
+    };
+    ranked.retain(|it| {
+        uneven.as_ref().is_none_or(|why| it.share > 2.0 * why.share || !is_explained(it))
+    });
+    ranked.extend(uneven);
     ranked.sort_by(|a, b| b.share.total_cmp(&a.share));
     if scope == Scope::All {
         // First, as the launcher's and MPI's own threads add much time that nobody waits for.

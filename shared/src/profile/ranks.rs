@@ -1,5 +1,7 @@
 //! The ranks of an MPI job side by side: how long each waits, and how unevenly regions fall on them.
 
+mod teams;
+
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
@@ -18,7 +20,7 @@ pub struct Rank {
     pub waiting_ns: u64,
 }
 
-/// A rank's figures for one region.
+/// A rank's figures for one region, or those of a thread in a parallel region.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Load {
     pub rank: u32,
@@ -38,6 +40,34 @@ pub struct Imbalance {
 }
 
 impl Imbalance {
+    /// Each load says whether it is an estimate. The mean is over `members`. `None` without a load.
+    pub fn of(
+        region: RegionId,
+        loads: impl IntoIterator<Item = (Load, bool)>,
+        members: u64,
+    ) -> Option<Self> {
+        let alone = |(load, is_estimate): (Load, bool)| Self {
+            region,
+            mean_ns: load.self_ns,
+            most: load,
+            least: load,
+            is_estimate,
+        };
+        let sum = loads.into_iter().map(alone).reduce(|sum, it| Self {
+            region,
+            mean_ns: sum.mean_ns.saturating_add(it.mean_ns),
+            most: std::cmp::max_by_key(it.most, sum.most, |load| load.self_ns),
+            least: std::cmp::min_by_key(sum.least, it.least, |load| load.self_ns),
+            is_estimate: sum.is_estimate || it.is_estimate,
+        })?;
+        Some(Self { mean_ns: sum.mean_ns / members.max(1), ..sum })
+    }
+
+    pub fn blank() -> Self {
+        let (most, least) = Default::default();
+        Self { region: RegionId(0), mean_ns: 0, most, least, is_estimate: false }
+    }
+
     pub fn ratio(&self) -> f64 {
         self.most.self_ns as f64 / self.mean_ns.max(1) as f64
     }
@@ -82,7 +112,7 @@ impl Profile {
     /// Each region that has self time on some rank, by falling excess.
     pub fn imbalances(&self) -> Vec<Imbalance> {
         let ranks = self.threads_by_rank();
-        let mut all = FxHashMap::<RegionId, Imbalance>::default();
+        let mut all = FxHashMap::<RegionId, Vec<_>>::default();
         let mut own = FxHashMap::<RegionId, (i64, u64, bool)>::default();
         for (&rank, threads) in &ranks {
             for (&region, stats) in threads.iter().flat_map(|(_, thread)| &thread.regions) {
@@ -93,16 +123,11 @@ impl Profile {
             }
             for (region, (self_ns, calls, is_estimate)) in own.drain() {
                 let load = Load { rank, self_ns: self_ns.max(0).unsigned_abs(), calls };
-                let first = Imbalance { region, mean_ns: 0, most: load, least: load, is_estimate };
-                let it = all.entry(region).or_insert(first);
-                it.mean_ns = it.mean_ns.saturating_add(load.self_ns);
-                it.is_estimate |= is_estimate;
-                it.most = std::cmp::max_by_key(load, it.most, |load| load.self_ns);
-                it.least = std::cmp::min_by_key(it.least, load, |load| load.self_ns);
+                all.entry(region).or_default().push((load, is_estimate));
             }
         }
-        let mut all: Vec<_> = all.into_values().filter(|it| it.most.self_ns > 0).collect();
-        all.iter_mut().for_each(|it| it.mean_ns /= ranks.len() as u64);
+        let all = all.into_iter().filter_map(|(id, it)| Imbalance::of(id, it, ranks.len() as u64));
+        let mut all: Vec<_> = all.filter(|it| it.most.self_ns > 0).collect();
         all.sort_unstable_by_key(|it| std::cmp::Reverse((it.excess_ns(), it.mean_ns, it.region)));
         all
     }

@@ -4,10 +4,7 @@ use std::cmp::Reverse;
 
 use anyhow::ensure;
 use serde::{Serialize, Serializer};
-use vtop_shared::ids::RegionId;
-use vtop_shared::profile::{
-    Imbalance, Load, Matrix, Profile, Rank, Scope, Traffic, Volume, size_range,
-};
+use vtop_shared::profile::{Imbalance, Matrix, Profile, Rank, Scope, Traffic, Volume, size_range};
 
 use super::sheet::Value::{Bytes, Count, Flag, Id, Name, Text, Time};
 use super::sheet::{Field, Sheet, field};
@@ -215,9 +212,7 @@ pub fn collectives(profile: &Profile) -> anyhow::Result<Sheet> {
 
 pub fn imbalances(profile: &Profile) -> anyhow::Result<Sheet> {
     traffic(profile)?;
-    let (most, least) = (Load::default(), Load::default());
-    let blank = Imbalance { region: RegionId(0), mean_ns: 0, most, least, is_estimate: false };
-    Ok(Sheet::new(blank, profile.imbalances(), |it| {
+    Ok(Sheet::new(Imbalance::blank(), profile.imbalances(), |it| {
         let time = |key, heading, ns| field(key, heading, Time(ns)).estimate(it.is_estimate);
         let name = profile.region_name(it.region).into();
         vec![

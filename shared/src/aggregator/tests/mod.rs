@@ -1,6 +1,7 @@
 //! Scripted threads, and what they must come to.
 
 mod calls;
+mod constructs;
 mod estimates;
 mod limits;
 mod named;

@@ -5,13 +5,13 @@ use crate::profile::WaitReason;
 
 impl Script {
     /// A named region is a capital letter. `"AB"` is `B` inside an untimed `A`.
-    fn begin(&mut self, at_ns: u64, names: &str, level: u8) -> &mut Self {
+    pub(super) fn begin(&mut self, at_ns: u64, names: &str, level: u8) -> &mut Self {
         let call = call(&mut self.shared.catalog, names);
         self.thread.begin_named(&mut self.shared, at_ns, call, level);
         self
     }
 
-    fn stop(&mut self, at_ns: u64, name: char) -> &mut Self {
+    pub(super) fn stop(&mut self, at_ns: u64, name: char) -> &mut Self {
         let region = region(&mut self.shared.catalog, name);
         self.thread.end_named(&mut self.shared, at_ns, region);
         self

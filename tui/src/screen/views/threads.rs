@@ -105,6 +105,7 @@ impl View for Threads {
         let (theme, profile) = (canvas.theme, scene.model.shown());
         let mut panel = canvas.panel(area);
         canvas.rule(panel.title, &wording::extent(scene));
+        super::usage::draw_teams(canvas, &mut panel.body, scene);
         super::usage::draw_locks(canvas, &mut panel.body, scene);
         let below = self.waits.place(&mut panel.body, self.list.items().len() + 1);
         let table = Table::new(COLUMNS, area.width);

@@ -1,8 +1,10 @@
-//! The strips at the foot of a view: the locks waited for longest, and the slowest files.
+//! The strips at the foot of a view: the locks waited for longest, the most uneven parallel
+//! regions, and the slowest files.
 
 use ratatui::layout::Rect;
 
 use super::Scene;
+use crate::report::mpi::ratio;
 use crate::report::usage::chief;
 use crate::screen::canvas::{Canvas, take_bottom, take_top};
 use crate::screen::theme::PLAIN;
@@ -10,6 +12,7 @@ use crate::text;
 
 const FIGURE_CELLS: usize = 9;
 const KIND_CELLS: usize = 10;
+const MAX_CONSTRUCT_CELLS: usize = 36;
 const MAX_REGION_CELLS: usize = 24;
 
 /// The rows for the first items, below their title. They take at most a quarter of `body`.
@@ -39,6 +42,20 @@ pub fn draw_locks(canvas: &mut Canvas, body: &mut Rect, scene: &Scene) {
             }
         }
         pen.gap(2).cut(row.lock.label(), theme.faint());
+    }
+}
+
+pub fn draw_teams(canvas: &mut Canvas, body: &mut Rect, scene: &Scene) {
+    let (theme, teams) = (canvas.theme, scene.model.shown().teams(scene.model.scope()));
+    let rows = strip(canvas, body, "parallel regions: time lost, most work over mean", teams.len());
+    for (area, team) in rows.into_iter().zip(&teams) {
+        let (work, mut pen) = (&team.work, canvas.pen(area));
+        let marked = |figure| text::estimate(figure, work.is_estimate);
+        pen.right(&marked(theme.duration(team.lost_ns())), FIGURE_CELLS + 1, PLAIN);
+        pen.right(&marked(ratio(work)), FIGURE_CELLS, PLAIN).gap(2);
+        pen.put(&theme.charset.name(scene.model.name(work.region), MAX_CONSTRUCT_CELLS), PLAIN);
+        let most = format!("most on thread {}, of {}", work.most.rank, team.threads);
+        pen.gap(2).cut(&most, theme.faint());
     }
 }
 
