@@ -15,7 +15,7 @@ pub use self::course::Course;
 pub use self::link::{Link, Ticket};
 pub use self::pings::{Estimate, Ping, Pings};
 use crate::ids::HostId;
-use crate::protocol::{Control, Request, Response};
+use crate::protocol::{Request, Response};
 use crate::trace::FileChange;
 
 /// From a child to its parent.
@@ -39,9 +39,7 @@ pub enum Down {
     /// Answered by a `Response` with the update of the child and its descendants. `budget` is each
     /// collector's share of the job's.
     News { is_fresh: bool, budget: Option<u64> },
-    /// Answered by `Done` once it has taken effect.
-    Control(Control),
-    /// For the timeline of the child's part. Answered by `Response`.
+    /// A control, a filter or a timeline, for the child and its descendants. Answered by `Response`.
     Ask(Request),
     /// Answered by `Files`, which is empty once the parent has all that it cannot see itself.
     Files,

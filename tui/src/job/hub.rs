@@ -132,6 +132,10 @@ fn call(carrier: &Carrier, founding: &Founding) -> anyhow::Result<[OwnedFd; 2]> 
         let (ours, theirs) = UnixStream::pair()?;
         let mut log = tempfile::tempfile()?;
         let started = carrier.command(&["meet", &root, &node_name()], theirs).and_then(|mut it| {
+            // A launcher sets it for its ranks, and the system's ssh refuses another OpenSSL.
+            if matches!(carrier, Carrier::Shell(_)) {
+                it.env_remove("LD_LIBRARY_PATH");
+            }
             it.stderr(log.try_clone()?).spawn().context("cannot start ssh or srun")
         });
         poll(&mut [PollFd::new(&ours, PollFlags::IN)], Some(&CALL_PATIENCE))?;

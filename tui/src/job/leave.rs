@@ -70,10 +70,10 @@ fn go_along(socket: &Path, path: &OsStr, command: &[OsString]) -> anyhow::Result
 fn find_daemon(words: &[String]) -> Option<(usize, usize)> {
     words.iter().enumerate().skip(2).find_map(|(index, word)| {
         let is_daemon = |token: &str| {
-            let name = token.trim_end_matches([';', '"']).rsplit(['/', '"']).next();
+            let name = token.trim_end_matches('"').rsplit(['/', '"']).next();
             !token.contains('=') && DAEMONS.iter().any(|&(daemon, _)| name == Some(daemon))
         };
-        let before = word.split(' ').take_while(|token| !is_daemon(token));
+        let before = word.split([' ', ';']).take_while(|token| !is_daemon(token));
         let at: usize = before.map(|token| token.len() + 1).sum();
         (at < word.len()).then_some((index, at))
     })
@@ -89,6 +89,7 @@ mod tests {
         assert_eq!(find("ssh|-x|n1|\"/usr/bin/hydra_pmi_proxy\"|--control-port"), Some((3, 0)));
         assert_eq!(find("ssh|n1| orted|-mca"), Some((2, 1)));
         assert_eq!(find("ssh|-p|22|n1|A=/prted ; /opt/prted --x"), Some((4, 11)));
+        assert_eq!(find("ssh|n1|export A;/opt/prted --x"), Some((2, 9)));
         assert_eq!(find("ssh|n1|sorted"), None);
     }
 }

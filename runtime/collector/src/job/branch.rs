@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use vtop_shared::ids::HostId;
 use vtop_shared::job::{Down, Link, Reply};
 use vtop_shared::profile::{Ending, Notice, Span};
-use vtop_shared::protocol::{Control, Response, Update};
+use vtop_shared::protocol::{Request, Response, Update};
 
 use super::{Hub, lock};
 
@@ -37,8 +37,8 @@ pub struct State {
     pub is_shown_as_lost: bool,
 }
 
-/// Without a control, it asks for fresh news. The sender is dropped when it is done.
-pub struct Task(Option<Control>, #[expect(dead_code, reason = "see above")] Sender<()>);
+/// Without an order, it asks for fresh news. The sender is dropped when it is done.
+pub struct Task(Option<Request>, #[expect(dead_code, reason = "see above")] Sender<()>);
 
 impl Branch {
     pub fn new(stream: &UnixStream) -> Option<(Self, Receiver<Task>)> {
@@ -65,9 +65,9 @@ impl Branch {
     }
 
     /// See [`Task`].
-    pub fn begin(&self, control: Option<Control>) -> Receiver<()> {
+    pub fn begin(&self, order: Option<Request>) -> Receiver<()> {
         let (done, wait) = mpsc::channel();
-        let _ = self.tasks.send(Task(control, done));
+        let _ = self.tasks.send(Task(order, done));
         wait
     }
 
@@ -88,8 +88,8 @@ impl Branch {
         loop {
             let first = queue.recv_timeout(NEWS_PERIOD).ok();
             let tasks: Vec<_> = first.into_iter().chain(queue.try_iter()).collect();
-            for control in tasks.iter().filter_map(|task| task.0) {
-                self.ask(Down::Control(control))?;
+            for order in tasks.iter().filter_map(|task| task.0.clone()) {
+                self.ask(Down::Ask(order))?;
             }
             let is_finished = self.fetch_news(hub, !tasks.is_empty())?;
             // A screen need not wait for the files, but whoever waits for the end does.

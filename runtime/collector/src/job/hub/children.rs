@@ -25,6 +25,8 @@ const WATCH_PERIOD: Duration = Duration::from_millis(100);
 const START_PATIENCE: Duration = Duration::from_secs(30);
 /// A collector's share of the budget is never less.
 const MIN_BUDGET_BYTES: u64 = 1 << 20;
+const PAUSE: Request = Request::Control(Control::Pause);
+const RESUME: Request = Request::Control(Control::Resume);
 
 pub struct Children {
     /// Those that have joined.
@@ -35,8 +37,8 @@ pub struct Children {
     collectors: u32,
     ranks: u32,
     expected_ranks: u32,
-    /// Those still in force, for whoever joins later.
-    controls: Vec<Control>,
+    /// The controls and filters that are still in force, for whoever joins later.
+    orders: Vec<Request>,
     /// At a root the job's, and elsewhere a share of it.
     pub budget: Option<u64>,
     last_active: Instant,
@@ -51,7 +53,7 @@ impl Children {
             collectors: 0,
             ranks: 0,
             expected_ranks: u32::MAX,
-            controls: Vec::from_iter(settings.paused.then_some(Control::Pause)),
+            orders: Vec::from_iter(settings.paused.then_some(PAUSE)),
             budget: (!settings.all).then_some(settings.budget),
             last_active: Instant::now(),
             is_closed: false,
@@ -63,13 +65,9 @@ impl Children {
         !self.branches.iter().any(|branch| branch.is_active() && lock(&branch.state).is_rank)
     }
 
-    fn note(&mut self, control: Control) {
-        self.controls.retain(|&old| match (old, control) {
-            (Control::Pause, Control::Pause | Control::Resume) => false,
-            (Control::SetTiming(old, _), Control::SetTiming(new, _)) => old != new,
-            _ => true,
-        });
-        self.controls.extend((control != Control::Resume).then_some(control));
+    fn note(&mut self, order: &Request) {
+        self.orders.retain(|old| old != order && (old, order) != (&PAUSE, &RESUME));
+        self.orders.extend((*order != RESUME).then(|| order.clone()));
     }
 }
 
@@ -190,13 +188,13 @@ impl Hub {
             lock(&branch.state).is_rank = ranks.is_some();
             children.arriving -= 1;
             children.branches.push(Arc::clone(branch));
-            let later = children.controls.iter().filter(|&&control| control != Control::Pause);
-            later.for_each(|&control| drop(branch.begin(Some(control))));
+            let later = children.orders.iter().filter(|&order| *order != PAUSE);
+            later.for_each(|order| drop(branch.begin(Some(order.clone()))));
             let (hub, branch) = (Arc::clone(self), Arc::clone(branch));
             let work = move || branch.work(queue, &hub).unwrap_or_else(|| branch.hang_up());
             thread::Builder::new().spawn(work).ok()?;
         }
-        let is_paused = children.controls.contains(&Control::Pause);
+        let is_paused = children.orders.contains(&PAUSE);
         let directory = self.place.directory.as_ref().map(|directory| directory.offer());
         Some(Welcome { host, directory, is_paused, is_first })
     }
@@ -210,12 +208,12 @@ impl Hub {
     }
 
     /// See [`Task`].
-    pub(super) fn begin_everywhere(&self, control: Option<Control>) -> Begun {
+    pub(super) fn begin_everywhere(&self, order: Option<&Request>) -> Begun {
         let mut children = lock(&self.children);
-        control.map(|control| children.note(control));
-        // One that comes back needs the controls that it has missed.
-        let branches = children.branches.iter().filter(|it| control.is_some() || it.is_active());
-        branches.map(|branch| (Arc::clone(branch), branch.begin(control))).collect()
+        order.inspect(|order| children.note(order));
+        // One that comes back needs the orders that it has missed.
+        let branches = children.branches.iter().filter(|it| order.is_some() || it.is_active());
+        branches.map(|branch| (Arc::clone(branch), branch.begin(order.cloned()))).collect()
     }
 
     pub fn budget_share(&self) -> Option<u64> {

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use vtop_shared::ids::RegionId;
 use vtop_shared::job::{Reply, Up};
 use vtop_shared::profile::{Profile, Run};
 use vtop_shared::protocol::{Control, Request, Response, Update};
@@ -80,6 +81,7 @@ impl Hub {
             }
             Request::Update
             | Request::Control(_)
+            | Request::Filter(_)
             | Snapshot
             | WholeRun
             | Timeline(_)
@@ -104,7 +106,9 @@ impl Hub {
         match request {
             Request::Update => self.update(client, has_children, SCREEN_PATIENCE),
             Request::Snapshot | Request::WholeRun if has_children => self.profile(client, request),
-            Request::Control(control) => self.control(client, control),
+            Request::Control(Control::Reset) => self.reset(client, request, None),
+            Request::Control(Control::ResetRegion(it)) => self.reset(client, request, Some(it)),
+            Request::Control(_) | Request::Filter(_) => self.order(client, request),
             Request::Timeline(query) if has_children => self.timeline(client, query),
             Request::AwaitEnd => Some(if self.await_end() { Response::Yes } else { Response::No }),
             _ => self.own.answer(client, request),
@@ -150,22 +154,25 @@ impl Hub {
         Some(Response::Profile(sum(own, theirs.clone(), is_active)))
     }
 
-    fn control(&self, client: ClientId, control: Control) -> Option<Response> {
-        let region = match control {
-            Control::Reset => None,
-            Control::ResetRegion(region) => Some(region),
-            _ => {
-                let begun = self.begin_everywhere(Some(control));
-                let response = self.own.answer(client, Request::Control(control));
-                finish(begun, PATIENCE);
-                return response;
-            }
-        };
-        // Children send what is new, so only the sums here need to start afresh.
+    fn order(&self, client: ClientId, order: Request) -> Option<Response> {
+        let response = self.own.answer(client, order.clone())?;
+        if !matches!(response, Response::Filtered(Err(_))) {
+            finish(self.begin_everywhere(Some(&order)), PATIENCE);
+        }
+        Some(response)
+    }
+
+    /// Children send what is new, so only the sums here need to start afresh.
+    fn reset(
+        &self,
+        client: ClientId,
+        request: Request,
+        region: Option<RegionId>,
+    ) -> Option<Response> {
         finish(self.begin_everywhere(None), PATIENCE);
         let _in_step = lock(&self.run);
         lock(&self.board).reset(region);
-        self.own.answer(client, Request::Control(control))
+        self.own.answer(client, request)
     }
 
     fn is_finished(&self) -> bool {

@@ -6,7 +6,6 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::thread;
 
 use vtop_shared::job::{Down, Reply};
-use vtop_shared::protocol::Request;
 
 use super::{Hub, PATIENCE};
 use crate::inbox::ClientId;
@@ -58,7 +57,6 @@ impl Hub {
                 self.close_if_idle();
                 self.update(PARENT, is_fresh, PATIENCE).map(Reply::Response)
             }
-            Down::Control(control) => self.answer_here(PARENT, Request::Control(control)).and(None),
             Down::Ask(request) => self.answer_here(PARENT, request).map(Reply::Response),
             Down::Files => Some(Reply::Files(directory.map(|it| it.changes()).unwrap_or_default())),
             Down::Release { has_files } => {
