@@ -39,7 +39,8 @@ void apex_print_options(void);
 apex_event_type apex_register_custom_event(const char *name);
 void apex_custom_event(apex_event_type event, void *data);
 apex_policy_handle *apex_register_policy(apex_event_type event, apex_policy_function policy);
-apex_policy_handle *apex_register_periodic_policy(unsigned long period, apex_policy_function policy);
+apex_policy_handle *apex_register_periodic_policy(unsigned long period,
+                                                  apex_policy_function policy);
 void apex_deregister_policy(apex_policy_handle *policy);
 
 #ifdef __cplusplus

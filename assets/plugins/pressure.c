@@ -3,7 +3,7 @@
 // of its neighbours.
 //
 //   cc -O2 -shared -fPIC -pthread -I"$(vtop include-path)" -o libPressure.so pressure.c
-//   LD_LIBRARY_PATH=. vtop --plugins 'Pressure_*' ./app
+//   LD_LIBRARY_PATH=$PWD vtop --plugins 'Pressure_*' ./app
 #define _GNU_SOURCE
 #include <fnmatch.h>
 #include <pthread.h>

@@ -2,7 +2,7 @@
 //! but may end in another function than they began in.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::compiler_fence;
+use core::sync::atomic::{AtomicUsize, compiler_fence};
 
 use vtop_abi::names::{MAX_NAMES, NAME_BITS};
 use vtop_abi::note::{Nesting, Note, Topic};
@@ -198,22 +198,51 @@ pub fn innermost() -> Option<Name> {
 }
 
 /// The open regions of a thread that has forked, which the child will end.
-pub struct Inherited {
-    depth: u32,
-    entries: [u64; OpenRegions::ENTRIES],
+pub struct Inherited(Option<&'static OpenRegions>);
+
+/// A parent goes on changing its area, so the child looks at these copies in private memory.
+// SAFETY: every field is an atomic integer.
+static AT_FORK: [OpenRegions; MAX_FORKING] = unsafe { core::mem::zeroed() };
+/// The area that each is a copy from.
+static FORKING: [AtomicUsize; MAX_FORKING] = [const { AtomicUsize::new(0) }; _];
+static NEXT_COPY: AtomicUsize = AtomicUsize::new(0);
+const MAX_FORKING: usize = 64;
+
+fn key(area: Area) -> usize {
+    core::ptr::from_ref(area.header()) as usize
+}
+
+fn copy_of(area: Area) -> Option<&'static OpenRegions> {
+    AT_FORK.get(FORKING.iter().position(|it| it.load(Relaxed) == key(area))?)
+}
+
+fn copy(from: &OpenRegions, to: &OpenRegions) {
+    let depth = from.depth.load(Relaxed);
+    to.depth.store(depth, Relaxed);
+    let pairs = from.entries.iter().zip(&to.entries).take(depth as usize);
+    pairs.for_each(|(from, to)| to.store(from.load(Relaxed), Relaxed));
+}
+
+pub fn before_fork(area: Area) {
+    let open = &area.header().regions;
+    let new = || {
+        let at = NEXT_COPY.fetch_add(1, Relaxed) % MAX_FORKING;
+        FORKING[at].store(key(area), Relaxed);
+        &AT_FORK[at]
+    };
+    if let Some(kept) = copy_of(area).or_else(|| (open.depth.load(Relaxed) > 0).then(new)) {
+        copy(open, kept);
+    }
 }
 
 impl From<Area> for Inherited {
     fn from(area: Area) -> Self {
-        let OpenRegions { depth, entries } = &area.header().regions;
-        Self { depth: depth.load(Relaxed), entries: entries.each_ref().map(|it| it.load(Relaxed)) }
+        Self(copy_of(area))
     }
 }
 
 impl Inherited {
     pub fn reopen(&self, area: Area) {
-        let OpenRegions { depth, entries } = &area.header().regions;
-        depth.store(self.depth, Relaxed);
-        entries.iter().zip(self.entries).for_each(|(entry, open)| entry.store(open, Relaxed));
+        self.0.inspect(|kept| copy(kept, &area.header().regions));
     }
 }

@@ -143,6 +143,7 @@ impl Area {
 /// Makes this thread's next call look at which process it is in. For just before a fork, after
 /// which the child must not count in its parent's memory.
 pub fn park() {
+    Area::own().inspect(|&area| named::before_fork(area));
     arch::thread_local().counting_in.store(unclaimed(), Relaxed);
 }
 

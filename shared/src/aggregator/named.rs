@@ -3,6 +3,8 @@
 //! Such a region is a frame at the position of the call that it lies in. It may outlive that call,
 //! and end while later calls are open: the frames in the way are then lifted off and put back.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::calls::Call;
@@ -169,32 +171,36 @@ impl ThreadAggregator {
     }
 
     /// Gives thinned regions the time of their untimed instances. Samples have taken what those
-    /// spent in calls out of the function around them, so that gives no more than it has left.
+    /// spent in calls out of whatever lies around them, so that gives no more than it has left.
     pub(super) fn scale_up_named(&mut self, catalog: &Catalog) {
-        let source = |outer: StepIndex, step: StepIndex| {
-            let timed = (outer != StepIndex::ROOT).then_some(self.steps[outer].call.region);
-            self.steps[step].call.caller.or(timed)
-        };
-        let mut shares = FxHashMap::<_, (u64, u64)>::default();
-        for (&(outer, step), &ns) in &self.named.untimed_ns {
-            if let Some(from) = source(outer, step).filter(|&it| !catalog.is_named(it)) {
-                let left = self.summary.regions.get(&catalog.id(from)).map_or(0, |it| it.self_ns);
-                let (wanted_ns, _) = shares.entry(from).or_insert((0, left.max(0) as u64));
-                *wanted_ns = wanted_ns.saturating_add(ns);
-            }
-        }
+        let mut by_source = FxHashMap::<_, Vec<_>>::default();
+        let mut totals = FxHashMap::<_, u64>::default();
         for ((outer, step), ns) in std::mem::take(&mut self.named.untimed_ns) {
-            let (from, region) = (source(outer, step), self.steps[step].call.region);
-            let moved_ns = match from.and_then(|from| shares.get(&from)) {
-                Some(&(wanted_ns, left_ns)) if left_ns < wanted_ns => {
-                    (ns as f64 * left_ns as f64 / wanted_ns as f64) as u64
+            let Call { region, caller, .. } = self.steps[step].call;
+            let timed = (outer != StepIndex::ROOT).then_some(self.steps[outer].call.region);
+            by_source.entry(caller.or(timed)).or_default().push((outer, step, ns));
+            let total_ns = totals.entry(region).or_default();
+            *total_ns = total_ns.saturating_add(ns);
+        }
+        // Outer regions take longer, and must get their time before they give any.
+        let mut sources: Vec<_> = by_source.into_iter().collect();
+        sources.sort_by_key(|(from, _)| from.and_then(|it| totals.get(&it)).copied().map(Reverse));
+        for (from, takers) in sources {
+            let wanted_ns = takers.iter().fold(0, |sum: u64, &(.., ns)| sum.saturating_add(ns));
+            let left_ns = from.map_or(wanted_ns, |from| {
+                self.summary.regions.get(&catalog.id(from)).map_or(0, |it| it.self_ns.max(0) as u64)
+            });
+            for (outer, step, ns) in takers {
+                let moved_ns = match left_ns < wanted_ns {
+                    true => (ns as f64 * left_ns as f64 / wanted_ns as f64) as u64,
+                    false => ns,
+                };
+                let region = self.steps[step].call.region;
+                add_total(catalog, &mut self.summary, region, ns as i64);
+                move_self(catalog, &mut self.summary, from, region, moved_ns);
+                if let Some((from, to)) = self.steps[outer].path.zip(self.steps[step].path) {
+                    move_path(catalog, &mut self.summary, from, to, moved_ns);
                 }
-                _ => ns,
-            };
-            add_total(catalog, &mut self.summary, region, ns as i64);
-            move_self(catalog, &mut self.summary, from, region, moved_ns);
-            if let Some((from, to)) = self.steps[outer].path.zip(self.steps[step].path) {
-                move_path(catalog, &mut self.summary, from, to, moved_ns);
             }
         }
     }

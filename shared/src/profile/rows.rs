@@ -1,5 +1,7 @@
 //! A profile summed over threads, as every table shows it.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Profile, Region, RegionStats, Thread, ThreadTimes};
@@ -99,6 +101,16 @@ impl Profile {
             .collect();
         rows.sort_unstable_by_key(|row| std::cmp::Reverse((row.self_ns, row.calls, row.id)));
         rows
+    }
+
+    /// How many tasks there were, by their region and then their parent.
+    pub fn births(&self) -> BTreeMap<(RegionId, RegionId), u64> {
+        let mut sums = BTreeMap::<_, u64>::new();
+        for (&(parent, task), &count) in self.threads.values().flat_map(|thread| &thread.births) {
+            let sum = sums.entry((task, parent)).or_default();
+            *sum = sum.wrapping_add(count);
+        }
+        sums
     }
 
     pub fn overview(&self, scope: Scope) -> Overview {

@@ -1,4 +1,4 @@
-//! The call graph in Graphviz's language, pruned to the regions with the most total time.
+//! The call graph and the task graph in Graphviz's language, pruned to the regions with the most total time.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,7 +34,10 @@ struct Edge {
 pub fn write(subject: &mut Subject, out: &mut Output) -> io::Result<()> {
     let profile = &subject.profile;
     let mut rows: Vec<_> = subject.rows.iter().collect();
-    rows.sort_by_key(|row| Reverse(row.total_ns));
+    let births = profile.births();
+    let in_task_graph: BTreeSet<_> =
+        births.keys().flat_map(|&(task, parent)| [task, parent]).collect();
+    rows.sort_by_key(|row| Reverse((in_task_graph.contains(&row.id), row.total_ns)));
     rows.truncate(subject.top.unwrap_or(DEFAULT_REGIONS));
     let kept: BTreeMap<_, _> = rows.iter().map(|&row| (row.id, row)).collect();
     let mut edges = direct_edges(profile, &kept);
@@ -60,6 +63,13 @@ pub fn write(subject: &mut Subject, out: &mut Output) -> io::Result<()> {
     }
     for edge in &edges {
         write_edge(out, edge, kept[&edge.callee], whole_ns)?;
+    }
+    for (&(task, parent), &count) in &births {
+        if kept.contains_key(&task) && kept.contains_key(&parent) {
+            let label = quote(&[text::plural(count, "task")]);
+            let style = "style=bold, color=royalblue, fontcolor=royalblue";
+            writeln!(out, "  r{:x} -> r{:x} [label={label}, {style}];", parent.0, task.0)?;
+        }
     }
     writeln!(out, "}}")
 }

@@ -3,7 +3,7 @@
 //! The gate keeps its own stack of the timed calls, because the aggregator never hears of those that
 //! are excluded. There a tail call lies within its caller, as it does in the source.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use vtop_abi::event::{Event, Kind, WAITS};
 use vtop_abi::note::{Nesting, Note, Topic};
 use vtop_shared::aggregator::{
@@ -38,6 +38,7 @@ pub struct Gate {
     /// `None` before the first event under a filter.
     open: Option<Vec<Open>>,
     calls_by_path: FxHashMap<PatternId, u64>,
+    hidden_tasks: FxHashSet<RegionIndex>,
     sieve: Option<Sieve>,
     was_shown: bool,
 }
@@ -89,10 +90,23 @@ impl Gate {
                 None
             }
             Kind::Note => match Note::of(event) {
-                Some(Note { topic: Topic::RegionBegin, value, .. }) => space
-                    .named_region(catalog, Nesting::unpack(value as u32).name)
-                    .map(|it| (None, it)),
-                Some(Note { topic: Topic::RegionEnd, value, .. }) => {
+                Some(Note { topic: Topic::RegionBegin, value, .. }) => {
+                    let name = Nesting::unpack(value as u32).name;
+                    let part = space.derived(name).and_then(|_| space.named_region(catalog, name));
+                    if let Some(task) = part {
+                        return self.enter_part(task, space, thread, catalog).unwrap_or(true);
+                    }
+                    space.named_region(catalog, name).map(|it| (None, it))
+                }
+                Some(Note { topic: Topic::TaskDone, value, .. }) => {
+                    let task = space.named_region(catalog, value as u32);
+                    let is_shown = !task.is_some_and(|task| self.hidden_tasks.contains(&task));
+                    if is_shown && space.judge.as_ref().is_some_and(|it| it.rules.has_stacks) {
+                        task.inspect(|&task| thread.count(catalog, task, 1, false));
+                    }
+                    return is_shown;
+                }
+                Some(Note { topic: Topic::RegionEnd | Topic::PartEnd, value, .. }) => {
                     let region = space.named_region(catalog, value as u32);
                     let at = open.iter().rposition(|it| Some(it.region) == region);
                     return at.is_none_or(|at| open.remove(at).is_shown);
@@ -101,12 +115,27 @@ impl Gate {
             },
             _ => None,
         };
-        entered.is_none_or(|call| self.enter(call, space, thread, catalog).unwrap_or(true))
+        entered.is_none_or(|call| self.enter(call, 1, space, thread, catalog).unwrap_or(true))
+    }
+
+    /// A stretch of a task is no call. The task is one when it is done, if its last part was shown.
+    fn enter_part(
+        &mut self,
+        task: RegionIndex,
+        space: &mut Space,
+        thread: &mut ThreadAggregator,
+        catalog: &Catalog,
+    ) -> Option<bool> {
+        let is_shown = self.enter((None, task), 0, space, thread, catalog)?;
+        let _ =
+            if is_shown { self.hidden_tasks.remove(&task) } else { self.hidden_tasks.insert(task) };
+        Some(is_shown)
     }
 
     fn enter(
         &mut self,
         (position, region): (Option<Position>, RegionIndex),
+        calls: u64,
         space: &mut Space,
         thread: &mut ThreadAggregator,
         catalog: &Catalog,
@@ -133,7 +162,7 @@ impl Gate {
         if !call.is_shown {
             thread.pay_for_excluded_call();
         } else if judge.rules.has_stacks {
-            thread.count(catalog, region, 1, false);
+            thread.count(catalog, region, calls, false);
         }
         Some(call.is_shown)
     }

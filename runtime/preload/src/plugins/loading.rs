@@ -137,9 +137,8 @@ fn add(plugin: &[u8], functions: &'static Functions, wanted: &[u8]) {
             return complain(b" would pass the limit of 256 metrics with ");
         };
         // SAFETY: each is null or a C string.
-        let [name, unit] = [label.cast_const(), unit].map(|text| {
-            if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } }.to_bytes()
-        });
+        let [name, unit] = [label.cast_const(), unit]
+            .map(|text| unsafe { text.as_ref().map_or(c"", |_| CStr::from_ptr(text)).to_bytes() });
         let is_sum = properties.is_count() && functions.kind == interface::SYNCHRONOUS;
         let counter = counters::define(name, unit, plugin, is_sum);
         // Two patterns may match one metric.

@@ -15,6 +15,7 @@ type Chars = *const c_char;
 macro_rules! routines {
     ($($lower:ident $($upper:ident)|+ ($($argument:ident: $type:ty),*) $body:block)+) => {$(
         #[inline(never)]
+        #[allow(clippy::too_many_arguments, reason = "they are VampirTrace's")]
         fn $lower($($argument: $type),*) $body
 
         routines!(@export $lower, $lower "__", ($($argument: $type),*));

@@ -78,6 +78,28 @@ fn thinned_instances_are_scaled_up_to_what_their_function_has_left() {
 }
 
 #[test]
+fn a_thinned_region_hands_on_no_more_than_it_has_got() {
+    let mut it = Script::new();
+    it.enter(0, 900, "a").begin(0, "A", 3).stop(10, 'A').begin(10, "AB", 3).stop(18, 'B').end(28);
+    assert_eq!(['a', 'A', 'B'].map(|name| it.stats(name).self_ns), [0, 0, 28]);
+    assert_eq!(['A', 'B'].map(|name| it.stats(name).total_ns), [80, 64]);
+}
+
+#[test]
+fn the_parts_of_a_task_have_time_and_are_one_call() {
+    let mut it = Script::new();
+    let task = region(&mut it.shared.catalog, 'A');
+    for at_ns in [10, 50] {
+        it.begin(at_ns, "A", 0);
+        it.thread.end_part(&mut it.shared, at_ns + 5, task);
+    }
+    it.thread.add_task_duration(task, 10);
+    it.end(100);
+    assert_eq!(it.regions(), [('A', 1, 10, 10)]);
+    assert_eq!(it.durations('A'), [(10, 1)]);
+}
+
+#[test]
 fn spinning_in_a_known_wait_is_idle_but_not_the_work_done_there() {
     let mut it = Script::new();
     let name = "cudaDeviceSynchronize".into();
