@@ -175,6 +175,7 @@ prop_compose! {
             },
             regions: regions.into_iter().collect(),
             paths: paths.into_iter().map(path).collect(),
+            loops: callers.iter().map(|&(pair, [_, ns])| (pair, ns)).collect(),
             callers: callers.into_iter().map(caller).collect(),
             counters, schedule,
             births: births.into_iter().collect(),

@@ -13,6 +13,11 @@ impl RegionId {
         Self(xxh3_64_with_seed(module, offset))
     }
 
+    /// The loop of this function that is entered at `offset`.
+    pub fn of_loop(self, offset: u64) -> Self {
+        Self(xxh3_64_with_seed(&self.0.to_le_bytes(), offset))
+    }
+
     /// For a region that is no function, and so is the same wherever it has this name and group.
     pub fn of_name(name: &str, group: &str) -> Self {
         Self(xxh3_64_with_seed(name.as_bytes(), xxh3_64_with_seed(group.as_bytes(), 0)))

@@ -8,6 +8,7 @@ mod accuracy;
 mod calls;
 mod exports;
 mod figures;
+mod java;
 mod measure;
 mod mpi;
 mod nodes;
@@ -24,7 +25,7 @@ use workloads::Workload;
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 16] = [
+const SECTIONS: [Section; 17] = [
     ("calls", calls::cost_per_call),
     ("wrappers", wrappers::cost_per_pair),
     ("mpi", mpi::round_trip),
@@ -32,6 +33,7 @@ const SECTIONS: [Section; 16] = [
     ("openmp", openmp::cost_per_construct),
     ("lua", |bench| Workload::Lua.slowdown(bench)),
     ("sqlite", |bench| Workload::Sqlite.slowdown(bench)),
+    ("java", java::slowdown),
     ("counts", accuracy::counts),
     ("shares", accuracy::shares),
     ("idle", usage::idle),

@@ -5,6 +5,7 @@ mod callgrind;
 mod compare;
 mod compile;
 mod counts;
+pub mod java;
 mod mpi;
 mod needs;
 mod process;

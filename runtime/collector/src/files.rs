@@ -17,6 +17,7 @@ use vtop_shared::profile::Region;
 use vtop_shared::settings::Settings;
 
 use crate::arch::Unwinder;
+use crate::java::Machines;
 use crate::locator::Locator;
 use crate::module::{self, Module, ModuleError, Modules};
 
@@ -61,6 +62,7 @@ impl ProgramFile {
 
 pub struct Files {
     modules: Modules,
+    pub java: Machines,
     pub locator: Locator,
     table: Mutex<Table>,
 }
@@ -96,8 +98,9 @@ fn own_system_libraries() -> Vec<File> {
 
 impl Files {
     pub fn new(cache_directory: Option<PathBuf>, settings: &Settings, filter: Filter) -> Self {
+        let java = Machines::new(&filter);
         let modules = Modules::new(cache_directory, filter, settings.resources);
-        Self { modules, locator: Locator::start(), table: Mutex::default() }
+        Self { modules, java, locator: Locator::start(), table: Mutex::default() }
     }
 
     /// `None` is the vdso.

@@ -16,6 +16,7 @@ mod counting;
 mod files;
 mod gpu;
 mod inbox;
+mod java;
 mod job;
 mod locator;
 pub mod machine;

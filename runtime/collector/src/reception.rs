@@ -239,6 +239,10 @@ impl Desk {
                     let pid = visitor.pid()?.as_raw_nonzero().get();
                     visitor.reply(self.adviser.answer(pid, verb, detail, &message.text), None)?;
                 }
+                kind::JAVA => {
+                    message.file.map(|memory| self.files.java.keep_memory(pid, memory));
+                    visitor.reply(self.files.java.patterns, None)?;
+                }
                 kind::UNTRACED => {
                     self.note_untraced(visitor.pid()?, &message)?;
                     visitor.reply(0u32, None)?;

@@ -15,7 +15,8 @@ use crate::link::Link;
 use crate::probe::{self, Stall};
 use crate::wrappers::{files, heap, waiting};
 use crate::{
-    backtrace, cuda, descriptors, exec, loader, modules, process, sandbox, sites, thread, unwind,
+    backtrace, cuda, descriptors, exec, java, loader, modules, process, sandbox, sites, thread,
+    unwind,
 };
 
 const CLONE_VM: usize = 0x100;
@@ -87,6 +88,10 @@ pub extern "C" fn observe(call: &mut Arguments) -> u64 {
             let target = unsafe { arch::jump_target(first as _) };
             probe::jump(target);
             waiting::jump(target);
+        }
+        // SAFETY: the second argument is a name, which the function is about to read.
+        Hook::Dlsym if unsafe { java::is_asked_for(first, second as _) } => {
+            return java::find_create as *const () as u64;
         }
         Hook::Dlopen | Hook::Dlmopen | Hook::Dlsym | Hook::Dlvsym => show_real_caller(call),
         Hook::Fork

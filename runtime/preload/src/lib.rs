@@ -20,6 +20,7 @@ mod descriptors;
 mod environment;
 mod exec;
 mod hooks;
+mod java;
 mod libraries;
 mod link;
 mod loader;

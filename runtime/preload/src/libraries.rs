@@ -27,6 +27,10 @@ impl Library {
     /// The same, from the library after this one on.
     pub const NEXT: Self = Self(ptr::without_provenance_mut(usize::MAX));
 
+    pub fn from_handle(handle: *mut c_void) -> Self {
+        Self(handle)
+    }
+
     pub fn open(path: &CStr) -> Option<Self> {
         Self::open_with(path, RTLD_NOW)
     }

@@ -9,6 +9,7 @@ pub mod environment;
 pub mod event;
 pub mod gpu;
 pub mod hook;
+pub mod java;
 pub mod message;
 pub mod mpi;
 pub mod names;

@@ -49,6 +49,9 @@ pub mod kind {
     pub const ASK: u32 = 32;
     /// As [`PLAN`], for the [`crate::visit::KnownModule`] whose id is `value`.
     pub const KNOWN_PLAN: u32 = 16;
+    /// A Java machine has started. It comes with a descriptor of the process's memory, and is
+    /// answered by [`crate::java::Patterns`].
+    pub const JAVA: u32 = 17;
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -75,6 +75,8 @@ topics! {
     Transfer,
     /// One that is to be marked. The value is its site, and the word its bytes.
     Allocation,
+    /// The value is one of [`crate::java::about`].
+    Java,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

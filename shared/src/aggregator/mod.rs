@@ -15,6 +15,7 @@ mod constructs;
 mod detail;
 mod excluded;
 mod frames;
+mod java;
 mod launches;
 mod named;
 mod reasons;

@@ -47,13 +47,14 @@ impl Waits {
 impl ThreadAggregator {
     /// A sample of the running thread, or `None` for one that hit vtop's own code. It stands for the
     /// time on a CPU since the last, up to `max_busy_ns`, and for the time spent waiting for one.
+    /// Returns that time.
     pub fn sample(
         &mut self,
         shared: &mut Aggregator,
         at_ns: u64,
         stack: Option<&Stack>,
         max_busy_ns: u64,
-    ) {
+    ) -> u64 {
         self.account(at_ns);
         let on_cpu_ns = std::mem::take(&mut self.clock.unsampled_busy_ns).min(max_busy_ns);
         let weight_ns = on_cpu_ns + std::mem::take(&mut self.clock.unsampled_runnable_ns);
@@ -63,6 +64,7 @@ impl ThreadAggregator {
             let weight_ns = self.limit_to_caller(&shared.catalog, at_ns, &frames, weight_ns);
             attribute(&mut shared.catalog, &mut self.summary, &frames, weight_ns, false);
         }
+        weight_ns
     }
 
     /// A timed call that is found in code without counters cannot have spent more there than it took.
@@ -177,6 +179,9 @@ impl ThreadAggregator {
         }
         let mut frames = self.with_named(frames);
         super::spinning::name_wait(catalog, &mut frames);
+        if self.named.open > 0 {
+            super::java::sink_wait(catalog, &mut frames);
+        }
         let innermost = &frames[frames.len().saturating_sub(LAST_SEEN_DEPTH)..];
         let stack = innermost.iter().filter_map(|frame| Some(catalog.id(frame.region?))).collect();
         self.last_sample = Some(LastSeen { at_ns, stack });

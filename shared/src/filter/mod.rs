@@ -172,6 +172,12 @@ impl Filter {
         }
     }
 
+    /// Those that name functions to be measured whatever else says.
+    pub fn included_functions(&self) -> impl Iterator<Item = &str> {
+        let patterns = self.included.iter().filter_map(|&id| self.patterns.get(id as usize));
+        patterns.filter(|it| it.field == Field::Function).map(|it| it.text.as_str())
+    }
+
     pub fn has_groups(&self) -> bool {
         !self.groups.is_empty()
     }

@@ -10,6 +10,7 @@ mod counters;
 mod durations;
 pub mod gpu;
 mod hosts;
+mod loops;
 mod ranks;
 mod rows;
 mod run;
@@ -30,6 +31,7 @@ pub use self::counters::{
 };
 pub use self::durations::{Durations, SIGNIFICANT_DIGITS};
 pub use self::hosts::Host;
+pub use self::loops::{LOOP_GROUP, LoopRow, Loops};
 pub use self::ranks::{Imbalance, Load, Rank};
 pub use self::rows::{Overview, Row, Scope};
 pub use self::run::{Ending, Notice, Process, Run, TimeBasis, Timing};

@@ -32,6 +32,8 @@ pub struct Thread {
     pub counters: ThreadCounters,
     pub schedule: Schedule,
     pub usage: Usage,
+    /// The sampled time of each loop, by the function or loop around it, then itself.
+    pub loops: FxHashMap<(RegionId, RegionId), u64>,
     /// If this is no thread but a stream of a GPU.
     pub stream: Option<Stream>,
     pub gpu_launches: u64,
@@ -145,6 +147,7 @@ impl Thread {
         self.regions.clear();
         self.paths.clear();
         self.callers.clear();
+        self.loops.clear();
         self.births.clear();
         self.counters = ThreadCounters::default();
         self.schedule.waits.clear();
@@ -169,6 +172,7 @@ impl Thread {
         add_all(&mut self.paths, &other.paths, PathStats::add);
         add_all(&mut self.callers, &other.callers, CallerStats::add);
         add_all(&mut self.births, &other.births, |sum, more| *sum = sum.wrapping_add(*more));
+        add_all(&mut self.loops, &other.loops, |sum, ns| *sum = sum.wrapping_add(*ns));
         self.counters.add(&other.counters);
         self.schedule.add_waits(&other.schedule);
         self.usage.add(&other.usage);

@@ -6,7 +6,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::Number;
-use vtop_shared::profile::{Counts, Ending, Profile, Ratio, Row, Scope, WaitReason};
+use vtop_shared::ids::RegionId;
+use vtop_shared::profile::{Counts, Ending, LoopRow, Profile, Ratio, Row, Scope, WaitReason};
 
 use super::counters::{self, Line};
 use super::gpu;
@@ -40,7 +41,7 @@ struct Report<'a> {
     job: mpi::Json<'a>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Region<'a> {
     name: &'a str,
     group: &'a str,
@@ -149,17 +150,19 @@ struct Module<'a> {
 }
 
 pub fn write_json(out: &mut impl Write, profile: &Profile, complete: bool) -> io::Result<()> {
-    write_rows(out, profile, profile.rows(Scope::All).iter(), complete, &[])
+    write_rows(out, profile, profile.rows(Scope::All).iter(), usize::MAX, complete, &[])
 }
 
-/// `doubts` are further notices, about the trace itself.
+/// The loops of `rows` follow them, up to `top` regions in all. `doubts` are further notices, about the trace itself.
 pub fn write_rows<'a>(
     out: &mut impl Write,
     profile: &Profile,
     rows: impl Iterator<Item = &'a Row>,
+    top: usize,
     complete: bool,
     doubts: &[String],
 ) -> io::Result<()> {
+    let rows: Vec<_> = rows.collect();
     let times = profile.overview(Scope::All).times;
     let notices = profile.notices.iter().map(|notice| &notice.0).chain(doubts);
     let report = Report {
@@ -171,7 +174,11 @@ pub fn write_rows<'a>(
         lost_events: profile.lost_events,
         overhead: times.overhead(),
         notices: notices.map(String::as_str).collect(),
-        regions: regions(profile, rows),
+        regions: regions(profile, rows.iter().copied())
+            .into_iter()
+            .chain(loops(profile, &rows))
+            .take(top)
+            .collect(),
         threads: threads(profile),
         processes: processes(profile),
         nodes: nodes(profile),
@@ -194,8 +201,6 @@ fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Re
         blocked.entry(region).or_default().insert(reason.name(), idle_ns);
     }
     let region = |row: &Row| {
-        let definition = profile.regions.get(&row.id);
-        let source = definition.and_then(|region| region.source.as_ref());
         let time = |ns| has_times(profile, row).then_some(ns);
         let durations = &row.stats.durations;
         let callers = callers.remove(&row.id).into_iter().flatten().map(|(caller, stats)| Caller {
@@ -205,11 +210,6 @@ fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Re
             estimated: has_scaled_callers(row),
         });
         Region {
-            name: profile.region_name(row.id),
-            group: definition.map_or("", |region| &region.group),
-            module: definition.map_or("", |region| &region.module),
-            file: source.map(|source| source.file.as_str()),
-            line: source.map(|source| source.line).filter(|&line| line > 0),
             calls: row.calls,
             timed_calls: row.stats.timed_calls,
             total_ns: time(row.total_ns),
@@ -224,9 +224,42 @@ fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Re
             callers: callers.collect(),
             blocked_ns: blocked.remove(&Some(row.id)).unwrap_or_default(),
             counters: named(profile, &counts.remove(&row.id).unwrap_or_default()),
+            ..defined(profile, row.id)
         }
     };
     rows.map(region).collect()
+}
+
+/// Their time is also their functions', so they have none of their own.
+fn loops<'a>(profile: &'a Profile, rows: &[&Row]) -> impl Iterator<Item = Region<'a>> + use<'a> {
+    let loops: Vec<_> =
+        super::loops::of_rows(profile, rows.iter().copied()).into_iter().map(|it| it.1).collect();
+    loops.into_iter().map(|LoopRow { id, outer, total_ns, .. }| Region {
+        total_ns: Some(total_ns),
+        self_ns: Some(0),
+        estimated: true,
+        total_estimated: true,
+        callers: vec![Caller {
+            name: profile.region_name(outer),
+            calls: 0,
+            total_ns,
+            estimated: true,
+        }],
+        ..defined(profile, id)
+    })
+}
+
+fn defined(profile: &Profile, id: RegionId) -> Region<'_> {
+    let definition = profile.regions.get(&id);
+    let source = definition.and_then(|region| region.source.as_ref());
+    Region {
+        name: profile.region_name(id),
+        group: definition.map_or("", |region| &region.group),
+        module: definition.map_or("", |region| &region.module),
+        file: source.map(|source| source.file.as_str()),
+        line: source.map(|source| source.line).filter(|&line| line > 0),
+        ..Region::default()
+    }
 }
 
 fn threads(profile: &Profile) -> Vec<Thread<'_>> {

@@ -3,6 +3,7 @@
 pub mod counters;
 pub mod gpu;
 mod json;
+mod loops;
 pub mod mpi;
 pub mod sheet;
 pub mod source;
@@ -127,7 +128,7 @@ fn print(
     Ok(match args.format {
         Format::Json => {
             let rows = sheet.sources().map(|index| &rows[index]);
-            json::write_rows(out, profile, rows, complete, doubts)
+            json::write_rows(out, profile, rows, args.top.unwrap_or(usize::MAX), complete, doubts)
         }
         Format::Csv => sheet.write_csv(out),
         Format::Table => summary::write_heading(out, profile, &rows, charset).and_then(|()| {

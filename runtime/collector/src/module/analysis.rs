@@ -1,6 +1,7 @@
 //! All that is worked out from a file, as flat tables that the cache stores.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fs::File;
 
 use bytemuck::{Pod, Zeroable, cast_slice};
@@ -15,6 +16,7 @@ use super::selection::Selection;
 use super::symbols::Symbols;
 use super::treatment::{self, Reason, Treatment};
 use super::{ModuleError, inferred, managed, names, regions};
+use crate::arch;
 use crate::plan::apis::{self, Apis};
 use crate::plan::memory::Memory;
 use crate::plan::mpi::Mpi;
@@ -84,6 +86,8 @@ pub struct Analysis {
     pub helpers: Vec<(u32, u32)>,
     /// The filter's patterns that match any of the regions.
     pub matches: Vec<u32>,
+    /// The addresses that some function calls as the last thing that it does, in order.
+    pub dead_ends: Vec<u64>,
 }
 
 impl Analysis {
@@ -170,6 +174,7 @@ impl Analysis {
             slot_regions,
             helpers,
             matches,
+            dead_ends: memory.map(|memory| dead_ends(&memory, &functions)).unwrap_or_default(),
         })
     }
 
@@ -181,6 +186,7 @@ impl Analysis {
             self.has_unknown_mpi,
             &self.helpers,
             &self.matches,
+            &self.dead_ends,
         ))
         .expect("plain values can be encoded")
     }
@@ -198,7 +204,7 @@ impl Analysis {
     }
 
     pub fn from_tables(tables: &mut Tables) -> Option<Self> {
-        let (treatment, stripped, has_unknown_mpi, helpers, matches) =
+        let (treatment, stripped, has_unknown_mpi, helpers, matches, dead_ends) =
             postcard::from_bytes(&tables.table()?).ok()?;
         Some(Self {
             treatment,
@@ -211,8 +217,15 @@ impl Analysis {
             slot_regions: tables.table()?,
             helpers,
             matches,
+            dead_ends,
         })
     }
+}
+
+fn dead_ends(memory: &Memory, functions: &[Function]) -> Vec<u64> {
+    let callee = |it: &Function| arch::final_callee(memory.get(it.range.clone()), it.range.end);
+    let callees = functions.iter().filter_map(callee).filter(|it| memory.span.contains(it));
+    BTreeSet::from_iter(callees).into_iter().collect()
 }
 
 fn tabulate(functions: &[Function], leaders: &[u32]) -> (Vec<Region>, Vec<u8>, Vec<Piece>) {

@@ -36,6 +36,12 @@ impl Segment {
         self.flags & (elf::PF_R | elf::PF_X) == elf::PF_R | elf::PF_X
     }
 
+    /// Where the bytes that are loaded at `range` start in the file, if they are this segment's.
+    pub fn file_offset_of(&self, range: &Range<u64>) -> Option<u64> {
+        encloses(&self.range, range)
+            .then(|| self.file_offset.checked_add(range.start - self.range.start))?
+    }
+
     pub fn is_writable(&self) -> bool {
         self.flags & elf::PF_W != 0
     }

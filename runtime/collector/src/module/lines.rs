@@ -4,6 +4,8 @@
 //! takes to parse, so the thread that follows the program asks through [`crate::locator`].
 
 use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -13,7 +15,7 @@ use object::ReadCache;
 use object::read::elf::SectionHeader;
 use vtop_shared::profile::Source;
 
-use super::elf::{Elf, LE};
+use super::elf::{Elf, LE, Segment};
 use super::paged::Paged;
 use super::registry::Version;
 use super::symbols;
@@ -21,23 +23,40 @@ use super::symbols;
 const LINE_TABLE: &str = ".debug_line";
 /// A definition may refer to an abstract one, and that to a declaration.
 const MAX_REFERENCES: usize = 4;
+/// Of a longer loop, only so many are looked up.
+const MAX_LOOP_INSTRUCTIONS: usize = 1000;
 
 /// The module's file, for what is read from it only on demand.
 pub struct Original {
-    pub(super) file: Arc<File>,
+    file: Arc<File>,
+    /// Held by whoever moves the file's offset.
+    seeking: Mutex<()>,
+    segments: Vec<Segment>,
     path: PathBuf,
     version: Version,
     context: OnceLock<Option<Mutex<Context<Paged>>>>,
 }
 
 impl Original {
-    pub(super) fn new(file: File, path: &Path, version: Version) -> Self {
-        Self { file: file.into(), path: path.into(), version, context: OnceLock::new() }
+    pub(super) fn new(file: File, path: &Path, version: Version, segments: Vec<Segment>) -> Self {
+        let (seeking, context) = Default::default();
+        Self { file: file.into(), seeking, segments, path: path.into(), version, context }
     }
 
     /// What `read` returns, unless the file has been written to since it was loaded.
-    pub(super) fn if_unchanged<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
+    fn if_unchanged<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
         read().filter(|_| self.file.metadata().is_ok_and(|now| Version::from(&now) == self.version))
+    }
+
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Arc<File>) -> Option<T>) -> Option<T> {
+        let _alone = self.seeking.lock().unwrap_or_else(PoisonError::into_inner);
+        self.if_unchanged(|| read(&self.file))
+    }
+
+    pub fn code(&self, range: Range<u64>) -> Option<Vec<u8>> {
+        let offset = self.segments.iter().find_map(|segment| segment.file_offset_of(&range))?;
+        let mut code = vec![0; (range.end - range.start) as usize];
+        self.if_unchanged(|| self.file.read_exact_at(&mut code, offset).ok()).map(|()| code)
     }
 
     pub fn source_at(&self, address: u64) -> Option<Source> {
@@ -57,9 +76,40 @@ impl Original {
         })
     }
 
+    /// Its first line and the number of its last, in the innermost function that holds all of it.
+    pub fn source_of_loop(&self, instructions: &[u64]) -> Option<(Source, u32)> {
+        self.ask(|context| {
+            let inlined_at = |&address: &u64| {
+                let mut frames = context.find_frames(address).skip_all_loads().ok()?;
+                let frames = std::iter::from_fn(|| frames.next().ok()?);
+                let mut frames: Vec<_> =
+                    frames.map(|it| (it.dw_die_offset, it.location.and_then(source))).collect();
+                frames.first()?.1.as_ref().filter(|source| source.line > 0)?;
+                frames.reverse();
+                Some(frames)
+            };
+            let step = instructions.len().div_ceil(MAX_LOOP_INSTRUCTIONS).max(1);
+            let all: Vec<_> = instructions
+                .iter()
+                .step_by(step)
+                .chain(instructions.last())
+                .filter_map(inlined_at)
+                .collect();
+            let last = all.last()?;
+            let shared = |frames: &Vec<_>| {
+                last.iter().zip(frames).take_while(|(a, b): &(&(_, _), &(_, _))| a.0 == b.0).count()
+            };
+            let depth = all.iter().map(shared).min()?.max(1) - 1;
+            let file = &last[depth].1.as_ref()?.file;
+            let sources = all.iter().filter_map(|frames| frames[depth].1.as_ref());
+            let lines = sources.filter(|it| it.file == *file && it.line > 0).map(|it| it.line);
+            Some((Source { file: file.clone(), line: lines.clone().min()? }, lines.max()?))
+        })
+    }
+
     fn ask<T>(&self, question: impl FnOnce(&Context<Paged>) -> Option<T>) -> Option<T> {
-        let Original { file, context, .. } = self;
-        let context = context.get_or_init(|| open(file, &self.path).map(Mutex::new)).as_ref()?;
+        let open = || self.read(|file| open(file, &self.path)).map(Mutex::new);
+        let context = self.context.get_or_init(open).as_ref()?;
         let context = context.lock().unwrap_or_else(PoisonError::into_inner);
         self.if_unchanged(|| question(&context))
     }

@@ -11,6 +11,7 @@ pub(crate) mod frames;
 pub(crate) mod functions;
 mod inferred;
 mod lines;
+pub(crate) mod loops;
 mod managed;
 pub(crate) mod names;
 mod paged;
@@ -24,6 +25,7 @@ mod treatment;
 mod variables;
 
 use std::borrow::Cow;
+use std::ops;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -39,6 +41,7 @@ use self::analysis::Analysis;
 pub use self::frames::{UnwindData, UnwindSections};
 pub use self::registry::Modules;
 pub use self::treatment::{Reason, Treatment, is_go};
+use crate::arch;
 use crate::plan::{apis, mpi};
 
 /// A region of one module, from 0 up to [`Module::regions`].
@@ -131,9 +134,30 @@ impl Module {
     }
 
     pub fn region_at(&self, address: u64) -> Option<RegionIndex> {
+        Some(self.piece_at(address)?.0)
+    }
+
+    /// With the stretch of the region's code that holds `address`.
+    pub fn piece_at(&self, address: u64) -> Option<(RegionIndex, ops::Range<u64>)> {
         let pieces = &self.analysis.pieces;
         let piece = pieces[..pieces.partition_point(|piece| piece.start <= address)].last()?;
-        (address - piece.start < piece.bytes.into()).then_some(RegionIndex(piece.region))
+        let range = piece.start..piece.start + u64::from(piece.bytes);
+        range.contains(&address).then_some((RegionIndex(piece.region), range))
+    }
+
+    /// A huge piece would hold up whoever asks, and gets none.
+    pub fn loops_in(&self, piece: ops::Range<u64>) -> loops::Nest {
+        const MAX_BYTES: u64 = 256 << 10;
+        let code =
+            (piece.end - piece.start <= MAX_BYTES).then(|| self.original.code(piece.clone()));
+        let steps = code.flatten().and_then(|code| arch::steps(&code, piece.start));
+        let returns = |callee| self.analysis.dead_ends.binary_search(&callee).is_err();
+        steps.map(|steps| loops::Nest::of(&steps, returns)).unwrap_or_default()
+    }
+
+    /// It is as slow as [`Self::source_at`].
+    pub fn source_of_loop(&self, instructions: &[u64]) -> Option<(profile::Source, u32)> {
+        self.original.source_of_loop(instructions)
     }
 
     /// The region that the code at `address` works for when a wrapper has called it, if not its own.

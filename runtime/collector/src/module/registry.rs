@@ -89,7 +89,7 @@ impl Modules {
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut matches = Matches::default();
         let included = self.filter.names_library(&path.to_string_lossy(), &mut matches);
-        let original = Original::new(file.try_clone()?, path, version);
+        let original = Original::new(file.try_clone()?, path, version, elf.segments.clone());
         let unwind = frames::unwind_sections(&elf);
         let is_stripped = elf.section_of_type(object::elf::SHT_SYMTAB).is_none();
         let debug_file = is_stripped.then(|| symbols::find_debug_file(&elf, path)).flatten();

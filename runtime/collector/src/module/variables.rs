@@ -21,10 +21,9 @@ pub struct Variable {
 impl Module {
     /// The variable that holds the lock at `address`, with the offset if that is not its start.
     pub fn variable_at(&self, address: u64) -> Option<String> {
-        let all = self.variables.get_or_init(|| {
-            let original = &self.original;
-            original.if_unchanged(|| read(&original.file, &self.path)).unwrap_or_default()
-        });
+        let all = self
+            .variables
+            .get_or_init(|| self.original.read(|file| read(file, &self.path)).unwrap_or_default());
         let variable = all[..all.partition_point(|it| it.address <= address)].last()?;
         let name = || names::demangle(&String::from_utf8_lossy(&variable.symbol));
         match address - variable.address {

@@ -43,6 +43,9 @@ pub fn apply(
     match topic {
         Topic::Fork => ledger.note_fork(thread, ticks, at_ns),
         Topic::Word => {}
+        Topic::Java => {
+            super::java::apply(value, received.words(), thread.summary.pid, space, ledger)?
+        }
         Topic::Allocation => {
             thread.add_point(at_ns, usage::marker(space, value, received.words().next()?));
         }

@@ -14,6 +14,7 @@ use vtop_shared::aggregator::{Call, Catalog, RegionIndex};
 use vtop_shared::ids::RegionId;
 use vtop_shared::profile::{Region, Source};
 
+use super::java::Jvm;
 use super::openmp;
 use super::rules::Judge;
 use super::usage::Holdings;
@@ -51,6 +52,7 @@ struct Mapping {
 pub struct Space {
     pub segment: Arc<Segment>,
     pub holdings: Holdings,
+    pub jvm: Option<Box<Jvm>>,
     pub launches: Launches,
     /// By the number of the name.
     pub counters: FxHashMap<u32, user::Known>,
@@ -73,6 +75,7 @@ impl Space {
         Self {
             segment,
             judge: None,
+            jvm: None,
             launches: Launches::default(),
             counters: FxHashMap::default(),
             holdings,

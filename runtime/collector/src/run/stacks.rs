@@ -1,11 +1,14 @@
 //! Turns a copy of a stack into regions, seeing through the stubs and thunks on it.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use framehop::FrameAddress;
 use vtop_abi::event::StackPosition;
 use vtop_shared::aggregator::{Catalog, Coverage, SampleFrame, Stack};
+use vtop_shared::profile::{Profile, Thread};
 
+use super::loops::{Loops, Spot};
 use super::mpi;
 use super::openmp::WaitFinder;
 use super::space::{Place, Space};
@@ -18,9 +21,17 @@ const MAX_FRAMES: usize = 512;
 pub struct Walker {
     cache: UnwindCache,
     by_frame_pointers: Unwinder,
+    /// Those of the latest stack that are in the program's own code.
+    spots: Vec<Spot>,
+    loops: Loops,
 }
 
 impl Walker {
+    /// Gives `weight_ns` to the loops of the stack that was walked last.
+    pub fn charge_loops(&mut self, weight_ns: u64, thread: &mut Thread, next: &mut Profile) {
+        self.loops.charge(&self.spots, weight_ns, thread, next);
+    }
+
     /// `None` if the thread was in vtop's own code.
     pub fn walk(
         &mut self,
@@ -28,6 +39,7 @@ impl Walker {
         catalog: &mut Catalog,
         copy: &StackCopy,
     ) -> Option<Stack> {
+        self.spots.clear();
         let is_cut = Cell::new(false);
         let read_stack = |address| {
             let word = copy.word_at(address);
@@ -84,7 +96,19 @@ impl Walker {
                         (&loaded.file, FrameAddress::InstructionPointer(origin.address))
                     })
                 }
-                Place::Unknown => None,
+                Place::Unknown => {
+                    let address = registers.instruction.wrapping_sub((!interrupted).into());
+                    let jvm = space.jvm.as_mut();
+                    let methods =
+                        jvm.map(|it| it.methods_at(catalog, address, registers.frame, copy));
+                    frames.extend(
+                        methods
+                            .into_iter()
+                            .flatten()
+                            .map(|it| SampleFrame { region: Some(it), timed: None }),
+                    );
+                    None
+                }
             };
             let region =
                 found.and_then(|(file, at)| file.region_at(catalog, at.address_for_lookup()));
@@ -93,6 +117,9 @@ impl Walker {
             });
             if let Some((file, at)) = found {
                 wait.frame(frames.len(), &file.module, at.address_for_lookup());
+                if region.is_some_and(|region| !catalog.is_runtime(region)) {
+                    self.spots.push((Arc::clone(file), at.address_for_lookup()));
+                }
             }
             mpi::hide_inner_call(&mut frames, &mut is_in_mpi, found.map(|it| &*it.0.module));
             frames.push(SampleFrame { region, timed: None });

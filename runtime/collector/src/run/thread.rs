@@ -124,7 +124,11 @@ impl Thread {
         }
         let stack = self.stack(space, ledger, copy);
         let max_busy_ns = period_ns * MAX_PERIODS_PER_SAMPLE;
-        self.aggregator.sample(&mut ledger.aggregator, at_ns, stack.as_ref(), max_busy_ns);
+        let weight_ns =
+            self.aggregator.sample(&mut ledger.aggregator, at_ns, stack.as_ref(), max_busy_ns);
+        if stack.is_some() {
+            ledger.walker.charge_loops(weight_ns, &mut self.aggregator.summary, &mut ledger.next);
+        }
         self.aggregator.add_overhead(SAMPLE_COST_NS);
     }
 
@@ -219,6 +223,9 @@ impl Thread {
 
     pub fn summarize(&mut self, mut space: Option<&mut Space>, ledger: &mut Ledger, at_ns: u64) {
         self.count(space.as_deref_mut(), ledger, at_ns);
+        if space.as_ref().is_some_and(|space| space.jvm.is_some()) {
+            super::java::complete_name(&mut self.aggregator.summary.name);
+        }
         self.aggregator.summarize(&mut ledger.aggregator, at_ns, &mut ledger.next);
         let key = self.aggregator.key();
         if let Some(summary) = ledger.next.threads.get_mut(&key) {

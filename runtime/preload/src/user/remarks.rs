@@ -23,9 +23,13 @@ pub extern "C" fn marker(text: Text) {
     text.required().inspect(|text| mark(&[text]));
 }
 
-/// Also while tracing is off.
 pub extern "C" fn name_thread(name: Text) {
-    if let Some((name, (control, area))) = name.required().zip(probe::area_even_if_silenced()) {
+    name.required().map(give_name);
+}
+
+/// To this thread, also while tracing is off.
+pub fn give_name(name: &[u8]) {
+    if let Some((control, area)) = probe::area_even_if_silenced() {
         notes::write_to(control, area, Note::new(Topic::ThreadName, 0), pack(&[name], &mut [0; _]));
     }
 }

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use ratatui::layout::{Constraint, Layout, Rect};
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::{RegionId, ThreadKey};
-use vtop_shared::profile::{Counts, RegionStats, Row, TimeBasis, Timing, WaitReason};
+use vtop_shared::profile::{Counts, LoopRow, RegionStats, Row, TimeBasis, Timing, WaitReason};
 
-use super::{Jump, Scene, Seen, View, histogram, source};
+use super::{Jump, Scene, Seen, View, histogram, loops, source};
 use crate::report::counters;
 use crate::screen::canvas::{Canvas, take_bottom, take_top};
 use crate::screen::keys::{Action, Place};
@@ -52,6 +52,7 @@ pub struct Detail {
     counts: Counts,
     /// By falling time.
     waits: Vec<(WaitReason, u64)>,
+    loops: Vec<LoopRow>,
     seen: Seen,
 }
 
@@ -61,8 +62,8 @@ impl Detail {
     }
 
     pub fn beside(subject: RegionId) -> Self {
-        let (panes, threads, counts, waits, seen) = Default::default();
-        Self { subject, panes, focus: None, threads, counts, waits, seen }
+        let (panes, threads, counts, waits, loops, seen) = Default::default();
+        Self { subject, panes, focus: None, threads, counts, waits, loops, seen }
     }
 
     pub fn subject(&self) -> RegionId {
@@ -243,6 +244,8 @@ impl View for Detail {
         }
         let profile = scene.model.shown();
         let scope = scene.model.scope();
+        let total_ns = scene.model.figures.row(self.subject).map_or(0, |row| row.total_ns);
+        self.loops = profile.loops(scope).of(self.subject, total_ns);
         self.counts = profile.counts_by_region(scope).remove(&self.subject).unwrap_or_default();
         self.waits = (counters::longest_waits(profile, scope).into_iter())
             .filter_map(|((region, reason), ns)| (region? == self.subject).then_some((reason, ns)))
@@ -278,6 +281,7 @@ impl View for Detail {
             let rows = (area.height / if source.is_some() { 4 } else { 3 }).clamp(2, 9);
             histogram::draw(canvas, take_top(&mut area, rows), &row.stats.durations);
         }
+        loops::draw(canvas, &mut area, &self.loops, row.total_ns, scene);
         // Each list wants a row for its rule and one for each entry.
         let wanted = |entries: usize| entries.clamp(1, 100) as u16 + 1;
         let [callers, callees] = self.panes.each_ref().map(|pane| wanted(pane.edges.len()));

@@ -8,6 +8,7 @@ mod detail;
 mod flame;
 mod help;
 mod histogram;
+mod loops;
 mod menu;
 mod mpi;
 mod output;

@@ -2,6 +2,7 @@
 
 mod clobbers;
 mod entry;
+mod flow;
 mod link;
 mod scan;
 mod start;
@@ -17,6 +18,7 @@ use gimli::{CfaRule, RegisterRule, X86_64};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 
 pub use self::clobbers::calls_out;
+pub use self::flow::{final_callee, steps};
 pub use self::link::patch;
 pub use self::scan::Scanner;
 pub use self::start::Scratch;
@@ -36,6 +38,9 @@ pub const SAVED_AT_ENTRY: [(gimli::Register, RegisterRule<usize>); 1] =
 
 /// The most of a function that moves to its stub, which takes a loop at its entry.
 const MAX_DISPLACED_BYTES: u64 = 144;
+
+/// How far below its frame pointer HotSpot's interpreter keeps a frame's method.
+pub const JAVA_METHOD_BELOW_FRAME: u64 = 24;
 
 /// The kernel's name for the clock that [`ticks`] reads.
 pub const COUNTER_NAME: &str = "tsc";

@@ -2,6 +2,7 @@
 
 mod files;
 mod lines;
+mod loops;
 mod naming;
 mod shapes;
 mod system;
