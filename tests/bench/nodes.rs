@@ -52,7 +52,8 @@ fn watch(bench: &Bench, nodes: u64, duration: Duration) -> f64 {
         let client = Client::for_process(processes[1].pid as u32).unwrap();
         simulate(client.into_link("simulated").unwrap(), node + 1 == nodes);
     }
-    screen.resize(160, 30);
+    // Wide enough for the module, and not for the detail beside it.
+    screen.resize(150, 30);
     let ticks = || {
         let text = screen.text();
         let row = text.lines().find(|line| line.contains(" tick ") && line.contains("ticker"))?;
