@@ -11,6 +11,7 @@ use interprocess::ConnectWaitMode;
 use interprocess::local_socket::prelude::*;
 use interprocess::local_socket::{ConnectOptions, GenericFilePath};
 
+use crate::events::EventBlock;
 use crate::filter::Filter;
 use crate::profile::{Ending, Profile};
 use crate::protocol::{Control, Request, Response, Update};
@@ -134,6 +135,11 @@ impl Client {
 
     pub fn timeline(&mut self, query: &Query) -> Result<Window, Error> {
         ask!(self, Request::Timeline(query.clone()), Response::Timeline(window) => window)
+    }
+
+    /// See [`Request::Blocks`]. Also returns the number of events that were lost on the way.
+    pub fn blocks(&mut self) -> Result<(Vec<EventBlock>, u64), Error> {
+        ask!(self, Request::Blocks, Response::Blocks { blocks, lost_events } => (blocks, lost_events))
     }
 
     /// The program's output from `offset` on, and the offset of its first byte.
@@ -338,8 +344,6 @@ mod tests {
         let error = |owner| Search::Nobody.or_explain(7, owner, 1000).unwrap_err().to_string();
         assert_eq!(error(None), "there is no process 7");
         assert!(error(Some(1001)).starts_with("process 7 belongs to user 1001"));
-        assert!(
-            error(Some(1000)).starts_with("process 7 does not have the vtop runtime: start it")
-        );
+        assert!(error(Some(1000)).starts_with("process 7 is not being traced"));
     }
 }

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::events::EventBlock;
 use crate::filter::Filter;
 use crate::ids::RegionId;
 use crate::profile::{Ending, Profile, Timing};
@@ -45,6 +46,9 @@ pub enum Request {
     Deliver,
     /// Answered by `Yes` once the whole job has finished, or by `No` after some seconds.
     AwaitEnd,
+    /// The blocks of this collector's timeline since the client last asked. The first answer is
+    /// empty. Answered by `Blocks`.
+    Blocks,
     /// Replaces the run's filter, and adds to its groups. Answered by `Filtered`.
     Filter(Box<Filter>),
 }
@@ -73,6 +77,10 @@ pub enum Response {
         bytes: Vec<u8>,
     },
     Options(Vec<String>),
+    Blocks {
+        blocks: Vec<EventBlock>,
+        lost_events: u64,
+    },
     /// Remarks on the new filter, or why it was refused.
     Filtered(Result<Vec<String>, String>),
 }

@@ -49,9 +49,7 @@ pub enum Error {
     NoProcess { pid: u32 },
     #[error("process {pid} belongs to user {uid}: run vtop as that user or as root")]
     OthersProcess { pid: u32, uid: u32 },
-    #[error(
-        "process {pid} does not have the vtop runtime: start it with `vtop PROG` or with LD_PRELOAD=$(vtop runtime-path)"
-    )]
+    #[error("process {pid} is not being traced: `vtop --attach {pid}` starts that")]
     NoRuntime { pid: u32 },
     #[error("process {pid} is in no run that answers, and collector {collector} failed: {cause}")]
     Unreachable { pid: u32, collector: u32, cause: Box<Error> },

@@ -52,7 +52,6 @@ fn a_bad_option() {
     );
     refuses(&sandbox, &["report", ".", "--format", "xml"], &["xml"]);
     refuses(&sandbox, &["ctl", "x", "pause"], &["x"]);
-    refuses(&sandbox, &["record", "--all", "--attach", "99999999"], &["--all"]);
     refuses(&sandbox, &["record", "--duration", "1s", "--", "echo"], &["--duration"]);
 }
 

@@ -9,9 +9,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use serde::{Deserialize, Serialize};
+use signal_hook::iterator::Signals;
 use vtop_collector::{Collector, Job, Part, Start};
+use vtop_shared::client::Client;
+use vtop_shared::protocol::Control;
 use vtop_shared::settings::Settings;
 
+use crate::attach::ENDING_SIGNALS;
 use crate::cache::Cache;
 use crate::inherited;
 use crate::job::options;
@@ -62,7 +66,7 @@ pub fn spawn(job: Job, part: Part) -> anyhow::Result<Addresses> {
 fn run_launched(job: Job, part: Part, mut launcher: UnixStream) -> anyhow::Result<()> {
     let terminal = match &job.start {
         Start::Launched { terminal, .. } => terminal.as_ref().map(AsRawFd::as_raw_fd),
-        Start::Preloaded => None,
+        Start::Preloaded | Start::Attached { .. } => None,
     };
     let parent = part.parent.iter().flatten().map(AsRawFd::as_raw_fd);
     become_independent(&Vec::from_iter(parent.chain(terminal).chain([launcher.as_raw_fd()])));
@@ -71,7 +75,12 @@ fn run_launched(job: Job, part: Part, mut launcher: UnixStream) -> anyhow::Resul
     }
     // So that `pkill -f` for the program does not match its collector.
     inherited::replace_command_line(b"vtop\0collect");
+    let is_attached = matches!(job.start, Start::Attached { .. });
+    let signals = is_attached.then(|| Signals::new(ENDING_SIGNALS)).transpose()?;
     let started = Collector::start(job, part);
+    if let (Some(signals), Ok(collector)) = (signals, &started) {
+        detach_on(signals, collector.socket_path().into());
+    }
     let reply: Reply = match &started {
         Ok(it) => Ok(Addresses { run: it.run_address().into(), socket: it.socket_path().into() }),
         Err(error) => Err(format!("{error:#}")),
@@ -84,11 +93,10 @@ fn run_launched(job: Job, part: Part, mut launcher: UnixStream) -> anyhow::Resul
 
 pub fn run(CollectArgs { preloaded: pid, settings }: CollectArgs) -> anyhow::Result<()> {
     become_independent(&[]);
-    let words = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     let job = Job {
         settings,
         program_pid: pid,
-        command: String::from_utf8_lossy(&words).split_terminator('\0').map(Into::into).collect(),
+        command: command_of(pid),
         start: Start::Preloaded,
         cache_directory: Cache::install().ok().map(|cache| cache.plans()),
     };
@@ -97,6 +105,21 @@ pub fn run(CollectArgs { preloaded: pid, settings }: CollectArgs) -> anyhow::Res
     // The library reads once, so this is one write.
     io::stdout().write_all(format!("{}\n", collector.run_address()).as_bytes())?;
     follow(collector)
+}
+
+pub fn command_of(pid: u32) -> Vec<String> {
+    let words = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    // A server that rewrites its arguments pads them.
+    let words = String::from_utf8_lossy(&words);
+    words.trim_end_matches('\0').split('\0').map(Into::into).collect()
+}
+
+/// A collector that is asked to end leaves the process as it found it.
+fn detach_on(mut signals: Signals, socket: PathBuf) {
+    std::thread::spawn(move || {
+        signals.forever().next();
+        Client::connect(&socket).and_then(|mut client| client.control(Control::Detach))
+    });
 }
 
 /// Does `work` in a process that is nobody's child, and holds none of this one's descriptors. This

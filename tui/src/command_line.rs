@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, ensure};
 use clap::error::{ContextKind, ContextValue};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches};
@@ -12,6 +12,7 @@ use vtop_shared::filter::FilterOptions;
 use vtop_shared::protocol::Control;
 use vtop_shared::settings::Settings;
 
+use crate::attach::Subject;
 use crate::collect::CollectArgs;
 use crate::diff::DiffArgs;
 use crate::export::ExportArgs;
@@ -20,11 +21,9 @@ use crate::job::remote::Target;
 use crate::report::ReportArgs;
 
 const USAGE: &str = "vtop [OPTIONS] [--] PROG [ARGS]...    Run PROG under the live screen
-       vtop --attach [HOST:]PID              Watch a process that has the runtime
+       vtop --attach [HOST:]PID|NAME         Watch a running process
        vtop                                  Pick a process
        vtop COMMAND";
-/// All that still applies to a run that is under way.
-const RECORDING_OPTIONS: [&str; 3] = ["output", "no_trace", "budget"];
 
 #[derive(Debug, clap::Parser)]
 #[command(version, about, override_usage = USAGE, args_conflicts_with_subcommands = true)]
@@ -38,9 +37,13 @@ pub struct CommandLine {
 
 #[derive(Debug, clap::Args)]
 pub struct RunArgs {
-    /// Join a running process that has the runtime
-    #[arg(long, value_name = "[HOST:]PID", conflicts_with = "program")]
-    pub attach: Option<Target>,
+    /// Join a running process
+    #[arg(long, value_name = "[HOST:]PID|NAME", conflicts_with = "program")]
+    pub attach: Option<Subject>,
+
+    /// The options that came as flags. A variable may well be exported for other runs.
+    #[arg(skip)]
+    pub given: Vec<String>,
 
     #[command(flatten)]
     pub settings: Settings,
@@ -128,12 +131,12 @@ impl CommandLine {
         let matches = Self::command().try_get_matches().map_err(|error| {
             if error.use_stderr() { anyhow!(in_one_line(&error)) } else { error.exit() }
         })?;
-        let line = Self::from_arg_matches(&matches)?;
-        match (&line.command, matches.subcommand()) {
-            (None, _) if line.run.program.is_empty() => refuse_options(&matches, &[])?,
+        let mut line = Self::from_arg_matches(&matches)?;
+        match (&mut line.command, matches.subcommand()) {
+            (None, _) => line.run.given = given_options(&matches),
             (Some(Command::Record { run, .. }), Some((_, matches))) if run.program.is_empty() => {
                 ensure!(run.attach.is_some(), "record needs a program to run, or --attach PID");
-                refuse_options(matches, &RECORDING_OPTIONS)?;
+                run.given = given_options(matches);
             }
             (Some(Command::Ctl { action, .. }), Some((_, matches))) => {
                 let is_flag = |id: &clap::Id| {
@@ -164,15 +167,12 @@ impl CommandLine {
     }
 }
 
-/// Only flags are refused. A variable may well be exported for other runs.
-fn refuse_options(matches: &ArgMatches, allowed: &[&str]) -> anyhow::Result<()> {
-    for option in CommandLine::command().get_arguments().filter(|it| it.get_env().is_some()) {
-        let id = option.get_id().as_str();
-        if matches.value_source(id) == Some(ValueSource::CommandLine) && !allowed.contains(&id) {
-            bail!("--{} needs a program for vtop to start", option.get_long().unwrap_or(id));
-        }
-    }
-    Ok(())
+fn given_options(matches: &ArgMatches) -> Vec<String> {
+    let command = CommandLine::command();
+    let options = command.get_arguments().filter(|it| it.get_env().is_some());
+    let source = |option: &clap::Arg| matches.value_source(option.get_id().as_str());
+    let given = options.filter(|option| source(option) == Some(ValueSource::CommandLine));
+    given.filter_map(|option| Some(option.get_long()?.into())).collect()
 }
 
 /// clap's first paragraph, without the usage that follows it.

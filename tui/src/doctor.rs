@@ -25,6 +25,7 @@ pub fn run() -> anyhow::Result<()> {
         ("runtime", runtime()),
         ("sockets", sockets()),
         ("tracing", tracing()),
+        ("attaching", attaching()),
         ("traces", traces()),
         ("sampling", sampling()),
         ("counters", counters()),
@@ -82,6 +83,35 @@ fn tracing() -> Health {
         Some(calls) => Works(format!("A trial run counted {calls} calls.")),
         None => Broken(format!("A trial run counted nothing: {}", summary.replace('\n', " "))),
     }
+}
+
+/// Attaches to a shell that waits for its input.
+fn attaching() -> Health {
+    if let Some(remedy) = vtop_collector::attach::yama_remedy() {
+        return Limited(format!("Yama forbids it: {remedy}."));
+    }
+    let trial = cache::own_binary().and_then(|vtop| {
+        let mut shell =
+            Command::new("/bin/sh").args(["-c", "read x"]).stdin(Stdio::piped()).spawn()?;
+        let mut command = Command::new(vtop);
+        command.args([
+            "record",
+            "--no-trace",
+            "--duration=1ms",
+            "--attach",
+            &shell.id().to_string(),
+        ]);
+        let output = command.stdin(Stdio::null()).output();
+        shell.wait()?;
+        Ok(output?)
+    });
+    let fault = match trial {
+        Ok(output) => (String::from_utf8_lossy(&output.stderr).lines())
+            .find(|line| !output.status.success() || line.contains("are not counted"))
+            .map(|line| line.trim_start_matches("vtop: ").into()),
+        Err(error) => Some(format!("{error:#}")),
+    };
+    fault.map_or_else(|| Works("A running process was patched and restored.".into()), Limited)
 }
 
 fn traces() -> Health {

@@ -24,7 +24,6 @@ use vtop_shared::trace::Trace;
 
 use self::cache::Cache;
 use self::command_line::{Action, Command, CommandLine, RunArgs};
-use self::job::remote::Target;
 use self::launch::CannotRun;
 use self::screen::Source;
 
@@ -62,13 +61,8 @@ fn status_of_failure(error: &anyhow::Error, launches: bool) -> u8 {
 fn run(line: CommandLine) -> anyhow::Result<u8> {
     let Some(command) = line.command else { return watch(line.run) };
     match command {
-        Command::Record { run, duration } => match run.attach {
-            Some(Target { host: Some(host), pid }) => {
-                anyhow::bail!(
-                    "a recording is made where its process is: run `vtop record --attach {pid}` on {host}"
-                )
-            }
-            Some(Target { pid, .. }) => attach::record(pid, duration, &run.settings)?,
+        Command::Record { run, duration } => match &run.attach {
+            Some(subject) => attach::record(subject, &run, duration)?,
             None => return launch::record(&run.program, run.settings),
         },
         Command::Report(args) => report::run(&args)?,
@@ -105,13 +99,9 @@ fn watch(args: RunArgs) -> anyhow::Result<u8> {
     if !args.program.is_empty() {
         return launch::watch(&args.program, args.settings);
     }
-    let pid = match args.attach {
-        Some(Target { host: None, pid }) => Some(pid),
-        Some(remote) => {
-            return screen::run(Source::Attached { client: remote.connect()? }).map(|_| 0);
-        }
-        None => screen::picker::run()?,
-    };
-    pid.map(attach::watch).transpose()?;
+    match &args.attach {
+        Some(subject) => attach::watch(subject, &args)?,
+        None => drop(screen::picker::run()?.map(attach::watch_afresh).transpose()?),
+    }
     Ok(0)
 }

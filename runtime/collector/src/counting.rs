@@ -62,6 +62,8 @@ impl Reading {
 
 struct Ring {
     sampler: Sampler,
+    /// What it was opened with.
+    builder: Builder<'static>,
     /// How many threads have ended, and the sum of their readings.
     endings: u64,
     ended: Reading,
@@ -87,13 +89,14 @@ pub struct Event {
     pub events_per_sample: u64,
     pub sample_cost_ns: u64,
     rings: Vec<Ring>,
+    of_old_threads: Vec<perf_event::Counter>,
 }
 
 impl Event {
     fn new(event: &PerfEvent, opened: Opened, ring_bytes: usize) -> Result<Self, Refusal> {
-        let ring = |counter: perf_event::Counter| {
+        let ring = |(counter, builder): (perf_event::Counter, _)| {
             let sampler = counter.sampled(ring_bytes).map_err(|_| Refusal::LockedMemory)?;
-            Ok(Ring { sampler, endings: 0, ended: Reading::default() })
+            Ok(Ring { sampler, builder, endings: 0, ended: Reading::default() })
         };
         Ok(Self {
             id: CounterId::of(&event.name),
@@ -102,6 +105,7 @@ impl Event {
             period: event.period,
             events_per_sample: event.period,
             sample_cost_ns: if event.interrupts() { perf::SAMPLE_COST_NS } else { SAMPLE_COST_NS },
+            of_old_threads: Vec::new(),
             rings: opened.counters.into_iter().map(ring).collect::<Result<_, _>>()?,
         })
     }
@@ -114,6 +118,9 @@ impl Event {
     /// The end of the thread that holds the original event brings none. Its count is what is left
     /// once all `others` have ended.
     pub fn remainder(&mut self, others: u64) -> Option<Reading> {
+        if !self.of_old_threads.is_empty() {
+            return None;
+        }
         self.rings.iter_mut().try_fold(Reading::default(), |mut sum, ring| {
             let all = (ring.endings == others).then(|| ring.read_all())??;
             sum.add_cpu(Reading {
@@ -134,7 +141,7 @@ pub struct Counting {
 
 /// An event on each CPU, still without its rings.
 struct Opened {
-    counters: Vec<perf_event::Counter>,
+    counters: Vec<(perf_event::Counter, Builder<'static>)>,
     with_kernel: bool,
 }
 
@@ -250,6 +257,16 @@ impl Counting {
         self.events.iter().map(|event| event.cpus() as u64 * COPY_COST_NS).sum()
     }
 
+    /// For one that was there before. It shares the rings, so it writes nothing at its end.
+    pub fn add_thread(&mut self, tid: u32) -> io::Result<()> {
+        for Event { rings, of_old_threads, .. } in &mut self.events {
+            for Ring { sampler, builder, .. } in rings {
+                of_old_threads.push(perf::open_into(sampler, builder.inherit_stat(false), tid)?);
+            }
+        }
+        Ok(())
+    }
+
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.events.iter().flat_map(|event| &event.rings).map(|it| perf::descriptor(&it.sampler))
     }
@@ -257,7 +274,7 @@ impl Counting {
     /// A record that the kernel had to drop leaves a count an estimate, so none is reported here.
     pub fn read(&mut self, mut take: impl FnMut(Observation)) {
         for (event, Event { rings, .. }) in self.events.iter_mut().enumerate() {
-            for Ring { sampler, endings, ended } in rings {
+            for Ring { sampler, endings, ended, .. } in rings {
                 while let Some(record) = sampler.next_record() {
                     let observed = match record.parse_record() {
                         Ok(Record::Sample(sample)) => {
@@ -295,6 +312,7 @@ impl Counting {
 
     /// Returns what takes the kernel milliseconds to drop.
     pub fn close(&mut self) -> impl Send + use<> {
+        self.anchors.extend(self.events.iter_mut().flat_map(|it| it.of_old_threads.drain(..)));
         let rings = self.events.iter_mut().flat_map(|event| event.rings.drain(..));
         (rings.collect::<Vec<_>>(), std::mem::take(&mut self.anchors))
     }
@@ -334,7 +352,7 @@ fn open_on_each_cpu(
         for cpu in 0..perf::possible_cpus() {
             builder.attrs_mut().config = config_on(cpu, event, kinds_of_core);
             match builder.one_cpu(cpu).build() {
-                Ok(counter) => counters.push(counter),
+                Ok(counter) => counters.push((counter, builder.clone())),
                 // It is offline, or of a kind that lacks the event. Scaling makes up for that.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ENOENT)) => {
                     absence = error;

@@ -32,6 +32,8 @@ pub struct ProgramFile {
     /// Sealed, because every process maps the same one.
     pub plan: File,
     pub fingerprint: u64,
+    /// False for the file of a process that is watched from outside.
+    pub counts: bool,
     pub locator: Locator,
     unwinder: OnceLock<Unwinder>,
 }
@@ -44,14 +46,16 @@ impl ProgramFile {
 
     pub fn region(&self, catalog: &mut Catalog, index: module::RegionIndex) -> RegionIndex {
         let id = self.module.region_id(index);
+        let counts = self.counts;
+        let as_seen = move |region: Region| Region { counted: region.counted && counts, ..region };
         catalog.region(id, || {
             let is_runtime = self.module.is_runtime(index);
             // Unpacking libc's debug data would take longer than many a run.
             if !is_runtime {
                 let module = Arc::clone(&self.module);
-                self.locator.redefine(id, move || module.region_with_source(index));
+                self.locator.redefine(id, move || module.region_with_source(index).map(as_seen));
             }
-            (self.module.region(index), is_runtime)
+            (as_seen(self.module.region(index)), is_runtime)
         })
     }
 
@@ -71,8 +75,8 @@ pub struct Files {
 struct Table {
     /// Each with the last time at which it was seen in use.
     by_id: FxHashMap<u32, (Arc<ProgramFile>, Instant)>,
-    /// By the address of the module, which `by_id` keeps alive.
-    ids: FxHashMap<usize, u32>,
+    /// By the address of the module, which `by_id` keeps alive, and by whether it counts.
+    ids: FxHashMap<(usize, bool), u32>,
     next_id: u32,
 }
 
@@ -109,6 +113,15 @@ impl Files {
         file: Option<File>,
         rank: Option<u32>,
     ) -> Result<Arc<ProgramFile>, ModuleError> {
+        self.load_as(file, rank, true)
+    }
+
+    pub fn load_as(
+        &self,
+        file: Option<File>,
+        rank: Option<u32>,
+        counts: bool,
+    ) -> Result<Arc<ProgramFile>, ModuleError> {
         let module = match file {
             Some(file) => {
                 let path = path_of(&file);
@@ -117,7 +130,7 @@ impl Files {
             None => self.modules.vdso().ok_or(ModuleError::Foreign)?,
         };
         let mut table = self.table.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = Arc::as_ptr(&module) as usize;
+        let key = (Arc::as_ptr(&module) as usize, counts);
         let Table { by_id, ids, next_id } = &mut *table;
         if let Some((file, used)) = ids.get(&key).and_then(|id| by_id.get_mut(id)) {
             *used = Instant::now();
@@ -126,7 +139,8 @@ impl Files {
         let (id, plan) = (*next_id, sealed(module.plan())?);
         let (locator, unwinder) = (self.locator.clone(), OnceLock::new());
         let fingerprint = xxhash_rust::xxh3::xxh3_64(module.plan());
-        let file = Arc::new(ProgramFile { id, module, plan, fingerprint, locator, unwinder });
+        let file =
+            Arc::new(ProgramFile { id, module, plan, fingerprint, counts, locator, unwinder });
         *next_id += 1;
         ids.insert(key, id);
         by_id.insert(id, (Arc::clone(&file), Instant::now()));
@@ -152,7 +166,7 @@ impl Files {
                 && idle > GRACE
                 && let Some((file, _)) = table.by_id.remove(&id)
             {
-                table.ids.remove(&(Arc::as_ptr(&file.module) as usize));
+                table.ids.remove(&(Arc::as_ptr(&file.module) as usize, file.counts));
                 self.modules.forget(&file.module);
             }
         }

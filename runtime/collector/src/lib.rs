@@ -11,6 +11,7 @@
 
 mod arch;
 mod asking;
+pub mod attach;
 mod clock;
 mod counting;
 mod files;
@@ -20,6 +21,7 @@ mod java;
 mod job;
 mod locator;
 pub mod machine;
+mod maps;
 pub mod module;
 mod notices;
 mod perf;
@@ -29,6 +31,7 @@ mod reception;
 mod run;
 mod segment;
 mod server;
+mod taps;
 mod terminal;
 mod writer;
 
@@ -44,6 +47,7 @@ use vtop_shared::settings::Settings;
 use vtop_shared::socket::{self, Listener};
 use vtop_shared::trace;
 
+use self::attach::Attachment;
 use self::clock::Origin;
 use self::files::Files;
 use self::job::{Hub, Place};
@@ -76,6 +80,8 @@ pub enum Start {
     },
     /// The program waits in the runtime's constructor.
     Preloaded,
+    /// The program is under way. `starter_pid` is the `vtop` that will watch it.
+    Attached { starter_pid: u32, library: PathBuf },
 }
 
 pub struct Collector {
@@ -87,7 +93,7 @@ pub struct Collector {
 impl Collector {
     /// Once this returns, the trace exists and the program may go on.
     pub fn start(mut job: Job, part: Part) -> anyhow::Result<Self> {
-        let origin = Origin::now();
+        let mut origin = Origin::now();
         raise_limits();
         tune_allocator();
         let (sender, inbox) = inbox::new()?;
@@ -98,6 +104,11 @@ impl Collector {
             std::thread::Builder::new()
                 .spawn(move || files.anticipate(&path, rank::from_environment(pid)))?;
         }
+        let (mut attachment, stays_paused) = (None, job.settings.paused);
+        if let Start::Attached { library, .. } = &job.start {
+            attachment = Some(Attachment::prepare(job.program_pid, library, Arc::clone(&files))?);
+            (origin, job.settings.paused) = (Origin::now(), true);
+        }
         let listener = Listener::bind()?;
         let place = Place::take(&mut job, part, origin)?;
         let directory = place.directory();
@@ -106,7 +117,7 @@ impl Collector {
         let writer = Writer::start(directory.as_deref(), budget)?;
         let master = match &mut job.start {
             Start::Launched { terminal, .. } => terminal.take(),
-            Start::Preloaded => None,
+            Start::Preloaded | Start::Attached { .. } => None,
         };
         let terminal =
             master.map(|master| Terminal::hold(master, directory.as_deref())).transpose()?;
@@ -117,7 +128,12 @@ impl Collector {
         let reception = Reception::open(path, &job.settings, origin, Arc::clone(&files), sender)
             .context("cannot listen for the program")?;
         let parts = run::Parts { origin, inbox, files, filter, writer, mode: reception.mode() };
-        let run = Run::new(&job, directory.as_deref(), has_terminal, parts)?;
+        attachment.as_mut().map(|it| it.begin(&reception, &job.command)).transpose()?;
+        let mut run = Run::new(&job, directory.as_deref(), has_terminal, parts)
+            .inspect_err(|_| drop(attachment.as_ref().map(|it| it.restore(job.program_pid))))?;
+        if let (Some(attachment), Start::Attached { starter_pid, .. }) = (attachment, &job.start) {
+            run.take_over(attachment, *starter_pid, stays_paused)?;
+        }
         Ok(Self { run, reception, server })
     }
 

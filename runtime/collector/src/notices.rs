@@ -7,6 +7,8 @@ use vtop_abi::program::Obstacle;
 use vtop_abi::segment::{Fault, Refusal};
 use vtop_shared::profile::Notice;
 
+use crate::run::outside::allows_samples;
+
 pub fn only_sampled(file: impl Display, reason: impl Display) -> Notice {
     Notice(format!("{file} is only sampled: {reason}."))
 }
@@ -16,7 +18,19 @@ pub fn unusable(file: impl Display, cause: impl Display) -> Notice {
 }
 
 pub fn untraced(program: &str, obstacle: Obstacle, is_go: bool) -> Notice {
-    let reason = match obstacle {
+    let reason = reason(obstacle, is_go);
+    match allows_samples(obstacle) {
+        true => from_outside(program, reason),
+        false => Notice(format!("The calls of {program} are not counted: {reason}.")),
+    }
+}
+
+pub fn from_outside(program: &str, reason: impl Display) -> Notice {
+    Notice(format!("The calls of {program} are not counted, only sampled from outside: {reason}."))
+}
+
+pub fn reason(obstacle: Obstacle, is_go: bool) -> &'static str {
+    match obstacle {
         Obstacle::Static if is_go => "it is a static Go program",
         Obstacle::Static => "it is linked statically, so nothing can be loaded into it",
         Obstacle::OtherProcessor => "it is a 32-bit program, or one for another processor",
@@ -25,8 +39,7 @@ pub fn untraced(program: &str, obstacle: Obstacle, is_go: bool) -> Notice {
         Obstacle::Unreadable => "its file cannot be read",
         Obstacle::LibraryUnreachable => "libvtop.so is out of its reach (chroot or another user)",
         Obstacle::AddressSpace => "its limit on address space (ulimit -v) is below 128 MiB",
-    };
-    Notice(format!("The calls of {program} are not counted: {reason}."))
+    }
 }
 
 pub fn refused(file: impl Display, refusal: Refusal) -> Notice {

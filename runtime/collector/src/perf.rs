@@ -1,13 +1,14 @@
 //! Stack samples, context switches and the comings and goings of threads, from the kernel.
 //!
-//! There is one ring for each CPU, which every descendant of the program inherits.
+//! There is one ring for each CPU, which every descendant of the program inherits. A thread that was
+//! there before gets events of its own, which write to the same rings.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use perf_event::data::Record;
 use perf_event::events::Software;
-use perf_event::{Builder, Clock, SampleFlag, Sampler};
+use perf_event::{Builder, Clock, Counter, SampleFlag, Sampler};
 use rustix::process::{Resource, getrlimit};
 
 use crate::arch::Registers;
@@ -81,6 +82,7 @@ pub struct Observation {
 /// The process that events are opened on.
 #[derive(Clone, Copy)]
 pub struct Target {
+    /// That of its first thread that lives.
     pub pid: u32,
     /// They start at its next `exec`.
     pub from_exec: bool,
@@ -115,6 +117,9 @@ impl Target {
 pub struct Perf {
     /// With their CPUs.
     rings: Vec<(u32, Sampler)>,
+    /// What they were opened with.
+    builder: Builder<'static>,
+    of_old_threads: Vec<Counter>,
     target: Target,
     pub period_ns: u64,
 }
@@ -126,9 +131,20 @@ impl Perf {
         let mut builder = target.builder(STACK_BYTES as u32, period_ns);
         builder.task(true).comm(true).comm_exec(true).context_switch(true);
         // The kernel's stack is never asked for, only the program's while the kernel works for it.
-        let rings =
-            open_rings(builder.clone().include_kernel()).or_else(|_| open_rings(&mut builder))?;
-        Ok(Self { rings, target, period_ns })
+        let rings = open_rings(builder.include_kernel())
+            .or_else(|_| open_rings(builder.exclude_kernel(true)))?;
+        Ok(Self { rings, builder, of_old_threads: Vec::new(), target, period_ns })
+    }
+
+    pub fn first_thread(&self) -> u32 {
+        self.target.pid
+    }
+
+    pub fn add_thread(&mut self, tid: u32) -> io::Result<()> {
+        for (cpu, ring) in &self.rings {
+            self.of_old_threads.push(open_into(ring, self.builder.one_cpu(*cpu as usize), tid)?);
+        }
+        Ok(())
     }
 
     /// Each becomes readable when its ring is half full.
@@ -174,6 +190,19 @@ impl Perf {
 pub fn descriptor(ring: &Sampler) -> BorrowedFd<'_> {
     // SAFETY: a ring keeps its descriptor open.
     unsafe { BorrowedFd::borrow_raw(ring.as_raw_fd()) }
+}
+
+/// Opens an event on a thread, to write to the ring of another on the same CPU.
+#[expect(unsafe_code, reason = "the library has only the raw request")]
+pub fn open_into(ring: &Sampler, builder: &mut Builder<'_>, tid: u32) -> io::Result<Counter> {
+    /// `_IO('$', 5)`.
+    const SET_OUTPUT: libc::Ioctl = 0x2405;
+    let counter = builder.observe_pid(tid as i32).build()?;
+    // SAFETY: the request takes a descriptor.
+    match unsafe { libc::ioctl(counter.as_raw_fd(), SET_OUTPUT, ring.as_raw_fd()) } {
+        0 => Ok(counter),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// The kernel's time, the process, the thread, and what happened to it.

@@ -34,6 +34,7 @@ use crate::clock::Origin;
 use crate::files::{self, Files, ProgramFile};
 use crate::inbox::{Letter, Sender};
 use crate::module::{self, ModuleError};
+use crate::run::outside::{Onset, allows_samples};
 use crate::segment::Segment;
 use crate::{notices, rank};
 
@@ -58,6 +59,8 @@ pub struct Arrival {
     pub birth: Option<Birth>,
     /// `None` for a program that is about to run without the runtime.
     pub traced: Option<Traced>,
+    /// For such a program, if it can be sampled.
+    pub outside: Option<Onset>,
 }
 
 pub struct Traced {
@@ -72,7 +75,7 @@ pub struct Traced {
 pub struct Reception {
     address: String,
     path: PathBuf,
-    mode: Mode,
+    desk: Arc<Desk>,
 }
 
 struct Desk {
@@ -112,17 +115,33 @@ impl Reception {
             ring_events: if settings.all { FULL_RING_EVENTS } else { ADAPTIVE_RING_EVENTS },
             settings: settings.clone(),
             adviser: Adviser::new(settings, Arc::clone(&files), run.clone()),
-            mode: Arc::clone(&mode),
+            mode,
             files,
             run,
         });
-        let by_name = SocketAddrUnix::new_abstract_name(path.as_os_str().as_bytes())?;
-        for address in [by_name, SocketAddrUnix::new(&path)?] {
-            let (listener, desk) = (listen(&address)?, Arc::clone(&desk));
-            thread::Builder::new().spawn(move || accept(&listener, &desk))?;
-        }
-        let address = format!("{secret}:{}:{}", geteuid().as_raw(), path.display());
-        Ok(Self { address, path, mode })
+        let mut reception = Self { address: String::new(), path, desk };
+        reception.address = reception.address_for(geteuid().as_raw());
+        reception.listen_on(socket()?)?;
+        reception.listen_at(socket()?, &SocketAddrUnix::new(&reception.path)?)?;
+        Ok(reception)
+    }
+
+    /// By name, in the network namespace that the socket was made in.
+    pub fn listen_on(&self, socket: OwnedFd) -> io::Result<()> {
+        let name = self.path.as_os_str().as_bytes();
+        self.listen_at(socket, &SocketAddrUnix::new_abstract_name(name)?)
+    }
+
+    fn listen_at(&self, socket: OwnedFd, address: &SocketAddrUnix) -> io::Result<()> {
+        net::bind(&socket, address)?;
+        net::listen(&socket, libc::SOMAXCONN)?;
+        let desk = Arc::clone(&self.desk);
+        thread::Builder::new().spawn(move || accept(&socket, &desk)).map(drop)
+    }
+
+    /// For a process that knows this one's user by `uid`.
+    pub fn address_for(&self, uid: u32) -> String {
+        format!("{}:{uid}:{}", self.desk.token.escape_ascii(), self.path.display())
     }
 
     pub fn address(&self) -> &str {
@@ -130,7 +149,7 @@ impl Reception {
     }
 
     pub fn mode(&self) -> Mode {
-        Arc::clone(&self.mode)
+        Arc::clone(&self.desk.mode)
     }
 }
 
@@ -140,12 +159,8 @@ impl Drop for Reception {
     }
 }
 
-fn listen(address: &SocketAddrUnix) -> io::Result<OwnedFd> {
-    let socket =
-        net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-    net::bind(&socket, address)?;
-    net::listen(&socket, libc::SOMAXCONN)?;
-    Ok(socket)
+fn socket() -> io::Result<OwnedFd> {
+    Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
 }
 
 fn accept(listener: &OwnedFd, desk: &Arc<Desk>) {
@@ -265,7 +280,7 @@ impl Desk {
         let name = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
         let name = String::from_utf8_lossy(name.trim_ascii_end()).into_owned();
         let at_ns = self.origin.now_ns();
-        Ok(Arrival { at_ns, pid, pidfd, name, command, birth: None, traced: None })
+        Ok(Arrival { at_ns, pid, pidfd, name, command, birth: None, traced: None, outside: None })
     }
 
     fn welcome(&self, visitor: &Visitor, message: &Message) -> io::Result<()> {
@@ -344,7 +359,9 @@ impl Desk {
         let program = String::from_utf8_lossy(&message.text).into_owned();
         let is_go = message.file.as_ref().is_some_and(module::is_go);
         self.run.post(Letter::Notice(notices::untraced(&program, obstacle, is_go)));
-        self.run.post(Letter::Arrival(self.arrival(pid, vec![program])?.into()));
+        let outside = allows_samples(obstacle).then_some(Onset::AtExec);
+        let arrival = Arrival { outside, ..self.arrival(pid, vec![program])? };
+        self.run.post(Letter::Arrival(arrival.into()));
         Ok(())
     }
 }

@@ -76,6 +76,7 @@ impl Sources {
     }
 
     pub fn leave(&self, client: ClientId) {
+        self.writer.taps.close(client);
         self.run.post_and_wake(Letter::Left(client));
     }
 
@@ -94,6 +95,10 @@ impl Sources {
     pub fn answer(&self, client: ClientId, request: Request) -> Option<Response> {
         Some(match (request, &self.terminal) {
             (Request::Timeline(query), _) => Response::Timeline(self.writer.timeline(query)),
+            (Request::Blocks, _) => {
+                let (blocks, lost_events) = self.writer.taps.take(client);
+                Response::Blocks { blocks, lost_events }
+            }
             (Request::Output { offset }, Some(terminal)) => {
                 let (offset, bytes) = terminal.output(offset);
                 Response::Output { offset, bytes }

@@ -10,6 +10,8 @@ use vtop_shared::profile::Profile;
 use vtop_shared::timeline::{Query, Window};
 use vtop_shared::trace::{Failure, Store};
 
+use crate::taps::Taps;
+
 /// When this many wait, so does the run, and under `--all` the program after it.
 const MAX_WAITING_TASKS: usize = 64;
 
@@ -17,6 +19,7 @@ type Task = Box<dyn FnOnce(&mut Store) + Send>;
 
 #[derive(Clone)]
 pub struct Writer {
+    pub taps: Taps,
     tasks: mpsc::SyncSender<Task>,
     failure: Arc<Mutex<Option<Failure>>>,
     is_finished: Arc<AtomicBool>,
@@ -27,7 +30,12 @@ impl Writer {
         let mut store = Store::new(directory, crate::job::host(), budget)?;
         let (tasks, queue) = mpsc::sync_channel::<Task>(MAX_WAITING_TASKS);
         thread::Builder::new().spawn(move || queue.iter().for_each(|task| task(&mut store)))?;
-        Ok(Self { tasks, failure: Arc::default(), is_finished: Arc::default() })
+        Ok(Self {
+            taps: Taps::default(),
+            tasks,
+            failure: Arc::default(),
+            is_finished: Arc::default(),
+        })
     }
 
     fn tell(&self, task: impl FnOnce(&mut Store) + Send + 'static) {
@@ -45,6 +53,7 @@ impl Writer {
     }
 
     pub fn add_block(&self, block: EventBlock) {
+        self.taps.copy(&block);
         self.tell(|store| store.add_block(block));
     }
 

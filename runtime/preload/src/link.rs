@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 use core::time::Duration;
 
 use bytemuck::Pod;
-use rustix::fd::{BorrowedFd, OwnedFd};
+use rustix::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use rustix::io::{IoSlice, IoSliceMut, retry_on_intr};
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{
@@ -13,6 +13,7 @@ use rustix::net::{
 };
 use vtop_abi::message::{MAX_TEXT_BYTES, Request, RunAddress};
 
+use crate::arch::system;
 use crate::memory::{SetAtStart, Text};
 
 /// The value of `VTOP_RUN`.
@@ -33,7 +34,7 @@ impl Link {
         let by_name = || {
             let socket = connect_to(&SocketAddrUnix::new_abstract_name(run.path).ok()?)?;
             // Once the collector is gone, any user could take its name and send code to run.
-            (sockopt::socket_peercred(&socket).ok()?.uid.as_raw() == run.uid).then_some(socket)
+            (system::peer_uid(socket.as_raw_fd())? == run.uid).then_some(socket)
         };
         let by_path = || connect_to(&SocketAddrUnix::new(run.path).ok()?);
         Some(Self { socket: by_name().or_else(by_path)?, run })

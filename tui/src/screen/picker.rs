@@ -9,8 +9,8 @@ use crossterm::event::Event;
 use procfs::WithCurrentSystemInfo;
 use procfs::process::{MMapPath, Process};
 use ratatui::layout::Rect;
-use vtop_abi::environment::LIBRARY_NAME;
-use vtop_shared::client::{Client, Error};
+use vtop_collector::attach::{Denial, examine};
+use vtop_shared::client::Client;
 
 use super::canvas::{Canvas, take_bottom, take_top};
 use super::inbox::{Inbox, Message};
@@ -24,12 +24,16 @@ use crate::text;
 const SCAN_PERIOD: Duration = Duration::from_secs(2);
 const FIRST_SCAN_PERIOD: Duration = Duration::from_millis(300);
 const ACCESS_CELLS: usize = 14;
+/// How the shared memory of a run shows among a process's mappings.
+const SEGMENT: &str = "/memfd:vtop (deleted)";
 
 /// The best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Access {
     Traced,
-    NoRuntime,
+    Open,
+    FromOutside,
+    Debugged,
     Forbidden,
 }
 
@@ -52,7 +56,7 @@ struct Picker {
     refusal: Option<String>,
 }
 
-/// The process that the user picks, which has the runtime, or `None` if they quit.
+/// The process that the user picks, or `None` if they quit.
 pub fn run() -> anyhow::Result<Option<u32>> {
     let inbox = Inbox::open().context("cannot catch signals")?;
     let mut terminal = Terminal::take()?;
@@ -70,14 +74,11 @@ pub fn run() -> anyhow::Result<Option<u32>> {
                 _ => return Ok(None),
             };
             match (action, picker.list.selected()) {
-                (Some(Action::Open), Some(&pid)) => match Client::for_process(pid) {
-                    Ok(_) => return Ok(Some(pid)),
-                    Err(Error::NoRuntime { .. })
-                        if picker.entries[&pid].access == Access::Traced =>
-                    {
-                        picker.refusal = Some(format!("process {pid} has lost its collector"));
+                (Some(Action::Open), Some(&pid)) => match examine(pid) {
+                    Err(denial) if Client::for_process(pid).is_err() => {
+                        picker.refusal = Some(denial.to_string());
                     }
-                    Err(error) => picker.refusal = Some(error.to_string()),
+                    _ => return Ok(Some(pid)),
                 },
                 (Some(Action::Quit), _) => return Ok(None),
                 (Some(Action::Suspend), _) => terminal.suspend()?,
@@ -167,8 +168,10 @@ impl Picker {
         self.list.draw(canvas, area, |canvas, row, pid| {
             let entry = &self.entries[pid];
             let (access, style) = match entry.access {
-                Access::Traced => ("yes", PLAIN),
-                Access::NoRuntime => ("no runtime", theme.faint()),
+                Access::Traced => ("yes, traced", PLAIN),
+                Access::Open => ("yes", PLAIN),
+                Access::FromOutside => ("from outside", PLAIN),
+                Access::Debugged => ("debugged", theme.faint()),
                 Access::Forbidden => ("not permitted", theme.faint()),
             };
             let mut pen = canvas.pen(row);
@@ -196,11 +199,15 @@ impl Picker {
 }
 
 fn access(process: &Process) -> Access {
-    let Ok(maps) = process.maps() else { return Access::Forbidden };
-    let is_runtime = |path: &MMapPath| matches!(path, MMapPath::Path(path) if path.to_string_lossy().contains(LIBRARY_NAME));
-    if maps.iter().any(|map| is_runtime(&map.pathname)) {
-        Access::Traced
-    } else {
-        Access::NoRuntime
+    let is_run =
+        |path: &MMapPath| matches!(path, MMapPath::Path(path) if path.as_os_str() == SEGMENT);
+    if process.maps().is_ok_and(|maps| maps.iter().any(|map| is_run(&map.pathname))) {
+        return Access::Traced;
+    }
+    match examine(process.pid.unsigned_abs()) {
+        Ok(None) => Access::Open,
+        Ok(Some(_)) => Access::FromOutside,
+        Err(Denial::Debugged { .. }) => Access::Debugged,
+        Err(_) => Access::Forbidden,
     }
 }

@@ -120,6 +120,10 @@ impl Module {
         self.parsed_plan().hooks.iter().any(|entry| entry.hook == hook as u32)
     }
 
+    pub fn has_hooks(&self) -> bool {
+        !self.parsed_plan().hooks.is_empty()
+    }
+
     pub fn code_bytes(&self) -> u32 {
         self.parsed_plan().code.len() as u32
     }

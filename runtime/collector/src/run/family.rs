@@ -92,11 +92,16 @@ impl Family {
         self.members.insert(pid, Member { pidfd, image: None, parent: None, announced: None });
     }
 
-    pub fn arrive(&mut self, Arrival { at_ns, pid, pidfd, name, command, birth, traced }: Arrival) {
+    pub fn arrive(
+        &mut self,
+        Arrival { at_ns, pid, pidfd, name, command, birth, traced, outside }: Arrival,
+    ) {
         let serial = traced.as_ref().map_or_else(next_image_serial, |traced| traced.serial);
         let key = ImageKey { host: crate::job::host(), serial };
         let process = Process { pid, command, ..Process::default() };
-        self.images.insert(serial, Image::new(key, process, name, traced));
+        let mut image = Image::new(key, process, name, traced);
+        outside.inspect(|&onset| image.watch_from_outside(onset));
+        self.images.insert(serial, image);
         self.facts.push((at_ns, Fact::Began { image: serial, pidfd, birth }));
     }
 

@@ -13,6 +13,7 @@ use vtop_shared::profile::{Ending, Process, TimeBasis, Timing, WaitReason};
 use super::account::Sum;
 use super::ledger::Ledger;
 use super::mpi;
+use super::outside::{Onset, Outside};
 use super::space::{Loaded, Space};
 use super::tasks::{self, Task};
 use super::thread::Thread;
@@ -33,8 +34,9 @@ const UNMATCHED: u32 = 1 << 31;
 pub struct Image {
     pub key: ImageKey,
     pub process: Process,
-    /// `None` without the runtime.
+    /// `None` without the runtime, unless it is watched from outside.
     space: Option<Space>,
+    outside: Option<Outside>,
     /// What the process takes for its id.
     own_pid: u32,
     launched_rank: Option<u32>,
@@ -64,6 +66,7 @@ impl Image {
             launched_rank: traced.as_ref().and_then(|traced| traced.rank),
             process,
             space: traced.map(|traced| Space::new(traced.segment)),
+            outside: None,
             threads: FxHashMap::default(),
             next_thread: 0,
             name,
@@ -75,8 +78,17 @@ impl Image {
         }
     }
 
+    pub fn watch_from_outside(&mut self, onset: Onset) {
+        (self.outside, self.space) = Outside::new(onset).unzip();
+    }
+
+    /// That of an image with the runtime.
+    fn inner_space(&self) -> Option<&Space> {
+        self.space.as_ref().filter(|_| self.outside.is_none())
+    }
+
     pub fn control(&self) -> Option<&Control> {
-        self.space.as_ref().map(Space::control)
+        self.inner_space().map(Space::control)
     }
 
     /// The kernel stops perf at the `exec` of a privileged program.
@@ -96,6 +108,9 @@ impl Image {
             self.threads.values_mut().for_each(|thread| thread.review(space, ledger));
         }
         let control = segment.control();
+        if let Some(outside) = &mut self.outside {
+            outside.look(self.process.pid, control, ledger);
+        }
         let changes = control.changes.load(Acquire);
         if std::mem::replace(&mut self.seen_changes, changes) == changes {
             return;
@@ -371,7 +386,7 @@ impl Image {
     pub fn ending(&self) -> Ending {
         // Go leaves by its own system call.
         let is_go = |it: &Loaded| it.file.module.treatment() == Treatment::Sampled(Reason::Go);
-        let Some(space) = &self.space else { return Ending::Unseen };
+        let Some(space) = self.inner_space() else { return Ending::Unseen };
         let is_hooked = |it: &Loaded| it.refusal.is_none() && it.file.module.hooks(Hook::Exit);
         let has_started = space.control().outer_cost.load(Relaxed) > 0;
         let lacks_hooks = has_started && !space.loaded().any(is_hooked);

@@ -95,12 +95,14 @@ impl Ledger {
     pub fn describe(&mut self, loaded: &Loaded) {
         let module = &loaded.file.module;
         if self.described_files.insert(loaded.file.id) {
-            self.next.modules.insert(module.describe());
+            let mut description = module.describe();
+            description.patched *= u32::from(loaded.file.counts);
+            self.next.modules.insert(description);
             if module.has_unknown_mpi() {
                 self.tell(notices::unknown_mpi(module.file_name()));
             }
             self.first_rules.matches().extend(module.matches());
-            if let Treatment::Sampled(reason) = module.treatment() {
+            if let (Treatment::Sampled(reason), true) = (module.treatment(), loaded.file.counts) {
                 self.tell(notices::only_sampled(module.file_name(), reason));
             }
         }

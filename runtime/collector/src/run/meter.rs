@@ -31,11 +31,17 @@ impl Meter {
         counters.define(Counter::level(Counter::RUSAGE, RESIDENT, Counter::BYTES));
         counters.define(Counter::level(Counter::RUSAGE, PEAK_RESIDENT, Counter::BYTES));
         counters.define(Counter::level(Counter::MACHINE, LOAD, ""));
-        let mut first = Account::new(counting.events.len());
-        first.start_from_now(Task { pid, tid: pid }, has_perf);
-        first.has_run = true;
-        let accounts = FromIterator::from_iter([(pid, first)]);
-        Self { counting, has_perf, accounts, births: 0 }
+        let mut meter = Self { counting, has_perf, accounts: FxHashMap::default(), births: 0 };
+        meter.add_old_thread(Task { pid, tid: pid });
+        meter
+    }
+
+    /// For one that was there before the run.
+    pub fn add_old_thread(&mut self, task: Task) {
+        let mut account = Account::new(self.counting.events.len());
+        account.start_from_now(task, self.has_perf);
+        account.has_run = true;
+        self.accounts.insert(task.tid, account);
     }
 
     /// To be told before the thread's image is.

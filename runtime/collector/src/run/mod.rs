@@ -1,6 +1,7 @@
 //! The thread that follows the program, in rounds: read what has happened, answer, wait.
 
 mod account;
+mod attached;
 mod board;
 mod counters;
 mod events;
@@ -14,11 +15,12 @@ mod meter;
 mod mpi;
 mod notes;
 mod openmp;
+pub mod outside;
 mod questions;
 mod rules;
 mod space;
 mod stacks;
-mod tasks;
+pub mod tasks;
 mod thread;
 mod usage;
 mod user;
@@ -41,6 +43,7 @@ use vtop_shared::filter::Filter;
 use vtop_shared::profile::{self, Profile, Span, TimeBasis};
 use vtop_shared::trace::Failure;
 
+use self::attached::Attached;
 pub use self::board::Board;
 use self::family::Family;
 pub use self::ledger::Ledger;
@@ -91,6 +94,7 @@ pub struct Run {
     mode: Mode,
     perf: Option<Perf>,
     launcher: Option<Launcher>,
+    attached: Option<Attached>,
     /// The device and inode of the trace directory.
     trace_file: Option<(u64, u64)>,
     summarized_ns: u64,
@@ -101,7 +105,7 @@ pub struct Run {
     is_detached: bool,
 }
 
-fn open_process(pid: u32) -> io::Result<OwnedFd> {
+pub fn open_process(pid: u32) -> io::Result<OwnedFd> {
     let pid = Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidInput)?;
     Ok(pidfd_open(pid, PidfdFlags::empty())?)
 }
@@ -116,9 +120,10 @@ impl Run {
         let (pid, rate) = (job.program_pid, job.settings.sample_rate);
         let launcher_pid = match job.start {
             Start::Launched { launcher_pid, .. } => Some(launcher_pid),
-            Start::Preloaded => None,
+            Start::Preloaded | Start::Attached { .. } => None,
         };
-        let target = Target { pid, from_exec: launcher_pid.is_some(), origin };
+        let first_thread = if launcher_pid.is_some() { pid } else { tasks::first_living(pid) };
+        let target = Target { pid: first_thread, from_exec: launcher_pid.is_some(), origin };
         let prepared = Prepared::new(target, rate > 0);
         let perf = (rate > 0).then(|| Perf::open(target, rate));
         let notice = perf.as_ref().and_then(|perf| perf.as_ref().err()).map(notices::no_perf);
@@ -174,6 +179,7 @@ impl Run {
             has_lost_records: false,
             perf,
             launcher,
+            attached: None,
             trace_file: directory.map(fs::metadata).transpose()?.map(|it| (it.dev(), it.ino())),
             summarized_ns: 0,
             empty_since_ns: None,
@@ -186,6 +192,10 @@ impl Run {
         }
         if let Start::Launched { obstacle: Some(obstacle), path, .. } = &job.start {
             run.begin_untraced(job, path, *obstacle)?;
+        }
+        if let Start::Attached { .. } = job.start {
+            // The time that attaching took is no part of the run.
+            run.summarized_ns = origin.now_ns();
         }
         // So that the trace says what it is, even if the collector is killed before the next.
         run.summarize();
@@ -204,6 +214,7 @@ impl Run {
             command: job.command.clone(),
             birth: None,
             traced: None,
+            outside: outside::allows_samples(obstacle).then_some(outside::Onset::AtExec),
         });
         Ok(())
     }
@@ -216,6 +227,7 @@ impl Run {
                 // The client may have left.
                 let _ = answer.send(self.answer(client, request));
             }
+            self.detach_if_unwatched();
             self.finish_if_over();
             let [shortest_ns, longest_ns] = SUMMARY_INTERVALS_NS;
             let interval_ns = self.summarized_ns.clamp(shortest_ns, longest_ns);

@@ -55,6 +55,7 @@ impl Run {
             | Request::Output { .. }
             | Request::Input(_)
             | Request::Resize { .. }
+            | Request::Blocks
             | Request::Options
             | Request::Link { .. }
             | Request::Deliver
@@ -76,7 +77,7 @@ impl Run {
         self.summarize();
     }
 
-    fn control(&mut self, control: Control) {
+    pub(super) fn control(&mut self, control: Control) {
         let paused = self.ledger.run.paused;
         match control {
             Control::Reset | Control::ResetRegion(_) => {
@@ -104,9 +105,12 @@ impl Run {
                 self.change_mode(|mode| mode & !mode::OVERRIDES | overrides);
             }
             Control::Detach => {
+                let since = super::attached::boot_ticks();
                 self.flush_gpus();
                 self.change_mode(|mode| mode | mode::PAUSED | mode::DETACHED);
+                let patched = self.patched_processes();
                 self.family.detach(&mut self.ledger);
+                self.restore(patched, since);
                 self.is_detached = true;
                 self.finish();
             }

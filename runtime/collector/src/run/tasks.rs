@@ -39,6 +39,13 @@ pub fn list(pid: u32) -> Option<Vec<Task>> {
     Some(tids.map(|tid| Task { pid, tid }).collect())
 }
 
+/// The process's own id, unless its first thread has left before the others.
+pub fn first_living(pid: u32) -> u32 {
+    let lives = |task: &Task| task.stat_if_alive().is_some();
+    let other = || list(pid)?.into_iter().find(lives);
+    Some(Task { pid, tid: pid }).filter(lives).or_else(other).map_or(pid, |task| task.tid)
+}
+
 impl Task {
     fn path(self, file: &str) -> Option<String> {
         Some(format!("{}/{}/{file}", directory(self.pid)?, self.tid))

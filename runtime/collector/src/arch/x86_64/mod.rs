@@ -1,6 +1,7 @@
 //! Reads and patches x86-64 code.
 
 mod clobbers;
+pub mod context;
 mod entry;
 mod flow;
 mod link;

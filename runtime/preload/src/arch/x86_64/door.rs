@@ -31,7 +31,9 @@ vtop_wait:
     xor esi, esi
     syscall
     jmp 3b
-4:  mov rax, {sigreturn}
+    // The collector reads the result there.
+4:  mov rdi, rax
+    mov eax, {sigreturn}
     syscall
 5:  int3
     "#,

@@ -50,6 +50,33 @@ pub unsafe fn call(number: usize, arguments: [usize; 4]) -> isize {
     result
 }
 
+/// `rustix` has no answer where the peer is outside this pid namespace, and so has no pid.
+pub fn peer_uid(socket: i32) -> Option<u32> {
+    const GETSOCKOPT: isize = 55;
+    const SOL_SOCKET: usize = 1;
+    const SO_PEERCRED: usize = 17;
+    let mut credentials = [0u32; 3];
+    let mut bytes = size_of_val(&credentials) as u32;
+    let result: isize;
+    // SAFETY: the buffer has the length that is passed.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") GETSOCKOPT => result,
+            in("rdi") socket,
+            in("rsi") SOL_SOCKET,
+            in("rdx") SO_PEERCRED,
+            in("r10") &raw mut credentials,
+            in("r8") &raw mut bytes,
+            lateout("rcx") _,
+            lateout("r11") _,
+            options(nostack),
+        );
+    }
+    let [_pid, uid, _gid] = credentials;
+    (result == 0).then_some(uid)
+}
+
 /// Runs `work` on a thread that has a copy of the table of descriptors, and this thread's stack and
 /// TLS. This one sleeps meanwhile. If no thread can be made, `work` is not run.
 pub fn on_thread_with_own_descriptors(mut work: &mut dyn FnMut()) {

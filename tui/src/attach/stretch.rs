@@ -1,31 +1,24 @@
-//! Joins a run that is under way, to watch it or to record a stretch of it.
+//! Records a stretch of a run that goes on, into a trace of its own.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::bail;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use vtop_shared::client::Client;
 use vtop_shared::profile::Profile;
 use vtop_shared::protocol::{Control, Update};
 use vtop_shared::settings::Settings;
 use vtop_shared::trace::{self, Store};
 
-use crate::screen::{self, Source};
+use super::Limit;
 use crate::{report, text};
 
-const UPDATE_PERIOD: Duration = Duration::from_millis(100);
-
-pub fn watch(pid: u32) -> anyhow::Result<()> {
-    screen::run(Source::Attached { client: Client::for_process(pid)? }).map(drop)
-}
-
-/// Records the run's profile until `duration` is over, a signal comes or the run ends. The timeline
-/// stays in the run's own trace.
-pub fn record(pid: u32, duration: Option<Duration>, settings: &Settings) -> anyhow::Result<()> {
-    let mut client = Client::for_process(pid)?;
+pub fn record(
+    mut client: Client,
+    pid: u32,
+    duration: Option<Duration>,
+    settings: &Settings,
+) -> anyhow::Result<()> {
     let mut profile = news(&mut client)?;
     let Some(run) = profile.run.take().filter(|run| !run.finished) else {
         bail!("the run of process {pid} is over")
@@ -37,15 +30,13 @@ pub fn record(pid: u32, duration: Option<Duration>, settings: &Settings) -> anyh
     let host = profile.processes.keys().next().map(|image| image.host).unwrap_or_default();
     let mut store = Store::new(directory.as_deref(), host, Some(settings.budget))?;
 
-    let is_told_to_stop = Arc::<AtomicBool>::default();
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, Arc::clone(&is_told_to_stop))?;
-    }
+    let limit = Limit::begin(duration)?;
     let was_paused = run.paused;
     if was_paused {
         client.control(Control::Resume)?;
     }
     profile.run = Some(run);
+    client.blocks()?;
     profile.merge(&news(&mut client)?);
     profile.reset();
     let trace_directory = directory.map(|path| path.to_string_lossy().into_owned());
@@ -55,13 +46,17 @@ pub fn record(pid: u32, duration: Option<Duration>, settings: &Settings) -> anyh
     point_here(&mut profile);
     store.add_summary(&profile);
 
-    let start = Instant::now();
-    let time_left = || duration.map_or(Duration::MAX, |it| it.saturating_sub(start.elapsed()));
     loop {
-        std::thread::sleep(time_left().min(UPDATE_PERIOD));
-        let is_last = time_left().is_zero() || is_told_to_stop.load(Ordering::Relaxed);
+        let is_last = !limit.wait();
         let mut later = news(&mut client)?;
         point_here(&mut later);
+        let (blocks, lost_events) = client.blocks()?;
+        later.lost_events += lost_events;
+        let within = blocks.into_iter().filter(|block| {
+            block.span.end_ns > profile.span.start_ns
+                && !(is_last && block.span.end_ns > later.span.end_ns)
+        });
+        within.for_each(|block| store.add_block(block));
         store.add_summary(&later);
         profile.merge(&later);
         if is_last || later.run.is_some_and(|run| run.finished) {
