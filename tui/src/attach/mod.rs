@@ -116,6 +116,10 @@ fn join(pid: u32, args: &RunArgs, allowed: &[&str]) -> anyhow::Result<Joined> {
         cache_directory: Some(cache.plans()),
     };
     inherited::close_descriptors();
+    // The threads that searched for a run are ending, and `fork` would copy a lock that one holds.
+    while procfs::process::Process::myself()?.stat()?.num_threads > 1 {
+        std::thread::sleep(Duration::from_micros(100));
+    }
     let socket = collect::spawn(job, Part { options: options::own(), ..Part::default() })?.socket;
     Ok(Joined::New(Client::connect(&socket).context("cannot reach the collector")?, socket))
 }
