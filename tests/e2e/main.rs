@@ -11,6 +11,7 @@ mod counters;
 mod errors;
 mod exports;
 mod filters;
+mod gpu;
 mod hazards;
 mod java;
 mod long_runs;

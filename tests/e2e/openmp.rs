@@ -1,7 +1,7 @@
 //! OpenMP on both runtimes: counts, lines, idle time and imbalance.
 
 use crate::harness::{
-    Case, Finished, Report, Run, Sandbox, Traced, compile, compile_words, lacks_perf,
+    Case, Finished, Mpi, Report, Run, Sandbox, Traced, compile, compile_words, lacks_perf,
 };
 
 const GCC: &str = "gcc -O2 -g -fopenmp openmp.c";
@@ -107,6 +107,7 @@ fn a_programs_own_tool_keeps_its_events() {
 }
 
 struct Timed {
+    sandbox: Sandbox,
     finished: Finished,
     report: Report,
 }
@@ -117,7 +118,7 @@ impl Timed {
         let mut command = sandbox.record(&[], "trace", &[&compile(build), scenario]);
         let finished = command.env("OMP_WAIT_POLICY", policy).run();
         assert_eq!(finished.status, 0, "{finished}");
-        Self { report: sandbox.report("trace"), finished }
+        Self { report: sandbox.report("trace"), sandbox, finished }
     }
 
     fn worked_ns(&self) -> Vec<f64> {
@@ -138,6 +139,16 @@ impl Timed {
         println!("idle {idle:.3}, expected {least:.3} to {most:.3}: {command}");
         assert!((least - TOLERANCE..=most + TOLERANCE).contains(&idle));
     }
+
+    /// Against the first two threads' own clocks.
+    #[track_caller]
+    fn assert_work(&self) {
+        let (region, worked_ns) = (&self.report.json["parallel_regions"][0], self.worked_ns());
+        let ratio = region["max_ns"].as_f64().unwrap() / region["mean_ns"].as_f64().unwrap();
+        let expected = 2.0 * worked_ns[0].max(worked_ns[1]) / (worked_ns[0] + worked_ns[1]);
+        println!("max/mean {ratio:.3}, expected {expected:.3}: {}", self.finished.command);
+        assert!((ratio - expected).abs() < 0.08, "{region}");
+    }
 }
 
 #[test]
@@ -146,6 +157,9 @@ fn waiting_is_idle_and_no_work_whether_it_spins_or_sleeps() {
         for policy in ["active", "passive"] {
             let timed = Timed::run(build, "coarse", policy);
             timed.assert_idle_rate();
+            timed.assert_work();
+            let table = timed.sandbox.vtop(&["report", "trace", "--by", "parallel"]).succeed();
+            assert!(table.contains("omp parallel openmp.c:157"), "{table}");
             assert!(timed.finished.stderr.contains("is uneven"), "{}", timed.finished);
         }
     }
@@ -168,6 +182,7 @@ fn waits_that_are_too_many_to_time_are_idle_too() {
         for scenario in ["fine", "producer"] {
             let timed = Timed::run(build, scenario, "active");
             timed.assert_idle_rate();
+            timed.assert_work();
         }
     }
 }
@@ -179,5 +194,21 @@ fn a_failed_test_of_a_lock_is_no_wait() {
             let thread = &report.json["threads"][0];
             assert!(thread["blocked_ns"]["openmp"].as_u64().unwrap_or(0) < 100_000_000, "{thread}");
         }
+    }
+}
+
+#[test]
+fn each_rank_of_a_hybrid_job_has_its_own_imbalance() {
+    for (mpi, runtime) in [(Mpi::OpenMpi4, "-lgomp"), (Mpi::Mpich4, "-l:libomp.so.5")] {
+        let program = mpi.compile(&format!("-O2 -g -fopenmp mpi/hybrid.c {runtime}"));
+        let (sandbox, words) = (Sandbox::new(), mpi.launch(2, &[&program]));
+        let mut job = sandbox.record(&[], "trace", &Vec::from_iter(words.iter().map(|it| &**it)));
+        job.env("OMP_WAIT_POLICY", "passive").succeed();
+        let report = sandbox.report("trace");
+        assert_eq!(report.calls("omp parallel hybrid.c:14"), 40);
+        assert_eq!(report.calls("MPI_Allreduce"), 20);
+        let [uneven, even] = [0, 1].map(|row| &report.json["parallel_regions"][row]);
+        assert_eq!(uneven["pid"], report.json["mpi"]["ranks"][1]["pid"], "{uneven} {even}");
+        assert_eq!(even["pid"], report.json["mpi"]["ranks"][0]["pid"]);
     }
 }

@@ -7,7 +7,7 @@ use std::{fs, fs::File};
 
 use super::Run;
 
-const INCLUDED: [&str; 2] = ["check.h", "x86_64/function.inc"];
+const INCLUDED: [&str; 3] = ["check.h", "cuda/double.h", "x86_64/function.inc"];
 
 fn programs() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs")

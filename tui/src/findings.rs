@@ -1,5 +1,6 @@
 //! What a profile says, in sentences. Each rule states only what is measured.
 
+mod gpu;
 mod ranks;
 mod teams;
 
@@ -37,6 +38,8 @@ pub enum Rule {
     LateRank,
     Imbalance,
     UnevenTeam,
+    StarvedGpu,
+    GpuWork,
     NoCpu,
     SpreadOut,
 }
@@ -80,10 +83,10 @@ pub fn findings_in(profile: &Profile, scope: Scope, rows: &[Row]) -> Vec<Finding
     ranked.extend(uneven);
     ranked.sort_by(|a, b| b.share.total_cmp(&a.share));
     if scope == Scope::All {
-        // First, as the launcher's and MPI's own threads add much time that nobody waits for.
-        let of_ranks = ranks::findings(profile);
-        ranked.retain(|it| of_ranks.iter().all(|of_ranks| of_ranks.region != it.region));
-        ranked.splice(..0, of_ranks);
+        // First, as the threads of a launcher, MPI and CUDA add much time that nobody waits for.
+        let first = [ranks::findings(profile), gpu::findings(profile, rows)].concat();
+        ranked.retain(|it| first.iter().all(|first| first.region != it.region));
+        ranked.splice(..0, first);
     }
     if ranked.is_empty() {
         ranked.extend(facts.spread_out());
@@ -110,7 +113,12 @@ impl Facts<'_> {
         let lost = self.profile.lost_events;
         (lost > 0).then(|| {
             let events = text::plural(lost, "event");
-            let sentence = format!("vtop lost {events}: times are incomplete, counts are exact.");
+            let counts = if self.profile.gpus.dropped_records > 0 {
+                "and GPU counts too low"
+            } else {
+                "counts are exact"
+            };
+            let sentence = format!("vtop lost {events}: times are incomplete, {counts}.");
             Finding { rule: Rule::LostEvents, sentence, region: None, share: 0.0 }
         })
     }
@@ -206,7 +214,9 @@ impl Facts<'_> {
     /// The few regions in which `time_ns` is a share worth a sentence.
     fn largest(&self, time_ns: impl Fn(&Row) -> u64) -> impl Iterator<Item = (&Row, f64)> {
         let shares = self.rows.iter().map(|row| (row, self.share(time_ns(row))));
-        let mut large: Vec<_> = shares.filter(|&(_, share)| share >= MIN_SHARE).collect();
+        let mut large: Vec<_> = shares
+            .filter(|&(row, share)| share >= MIN_SHARE && !self.profile.is_on_gpu(row.id))
+            .collect();
         large.sort_by(|a, b| b.1.total_cmp(&a.1));
         large.into_iter().take(MAX_REGIONS_PER_RULE)
     }

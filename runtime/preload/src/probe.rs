@@ -289,6 +289,9 @@ fn time_as_told(
     slot_offset: u32,
     return_slot: &AtomicU64,
 ) -> Option<u64> {
+    if slot_offset & ALWAYS_TIMED != 0 {
+        crate::cuda::start_if_late();
+    }
     let index = slot_at(slot_offset);
     match choose(control, area, slot_offset) {
         Choice::Paused => Some(NO_THUNK),

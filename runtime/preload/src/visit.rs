@@ -98,6 +98,7 @@ unsafe fn join(orders: &Orders) -> Option<u64> {
     }
     sandbox::learn_late(orders.has_seccomp_filter != 0);
     wrappers::forget_blocks();
+    crate::cuda::expect_running_driver();
     running::begin_catching_up();
     descriptors::with_two_spare(|| process::start(&Link::connect()?, None, command))??;
     let (control, area) = (process::control()?, thread::claim()?);

@@ -43,7 +43,7 @@ pub(super) fn spins_for(region: &Region) -> Option<WaitReason> {
     let name = region.name.as_str();
     match region.group.as_str() {
         vtop_abi::java::RUNTIME_GROUP => super::java::wait_reason(region),
-        "CUDA" => name.contains("Synchronize").then_some(WaitReason::Gpu),
+        _ if region.waits_for_gpu() => Some(WaitReason::Gpu),
         mpi::GROUP => mpi::waits(name).then_some(WaitReason::Mpi),
         group => Kind::of_region(name, group)?.is_wait().then_some(WaitReason::OpenMp),
     }

@@ -15,6 +15,10 @@ pub const KERNEL_GROUP: &str = "GPU";
 pub const MEMORY_GROUP: &str = "GPU memory";
 
 impl Region {
+    pub fn waits_for_gpu(&self) -> bool {
+        self.group == API_GROUP && self.name.contains("Synchronize")
+    }
+
     /// Whether its time is a device's, and no part of any thread's.
     pub fn is_on_gpu(&self) -> bool {
         self.module.is_empty() && [KERNEL_GROUP, MEMORY_GROUP].contains(&self.group.as_str())

@@ -32,7 +32,7 @@ pub use self::counters::{
 pub use self::durations::{Durations, SIGNIFICANT_DIGITS};
 pub use self::hosts::Host;
 pub use self::loops::{LOOP_GROUP, LoopRow, Loops};
-pub use self::ranks::{Imbalance, Load, Rank};
+pub use self::ranks::{Imbalance, Load, Rank, Team};
 pub use self::rows::{Overview, Row, Scope};
 pub use self::run::{Ending, Notice, Process, Run, TimeBasis, Timing};
 pub use self::schedule::{Schedule, WaitReason, Waits};

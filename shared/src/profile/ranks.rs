@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+pub use self::teams::Team;
 use super::{Profile, Thread, WaitReason};
 use crate::ids::{ImageKey, RegionId};
 

@@ -1,6 +1,7 @@
 //! `vtop export`: each format is read back by another project's program, and compared with `report`.
 
 mod destination;
+mod gpu;
 mod pictures;
 mod profiles;
 mod scripted;

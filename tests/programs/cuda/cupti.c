@@ -107,8 +107,9 @@ static void record(const struct work *work) {
                                     .bytes = work->bytes, TIMED(work)},
            work->end);
   } else if (work->what == TO_PEER) {
-    append(&(CUpti_ActivityMemcpyPtoP4){CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_MEMCPY_KIND_PTOP,
-                                        .bytes = work->bytes, TIMED(work)},
+    append(&(CUpti_ActivityMemcpyPtoP4){CUPTI_ACTIVITY_KIND_MEMCPY2,
+                                        CUPTI_ACTIVITY_MEMCPY_KIND_PTOP, .bytes = work->bytes,
+                                        TIMED(work)},
            work->end);
   } else if (work->what == FILL) {
     append(&(CUpti_ActivityMemset4){CUPTI_ACTIVITY_KIND_MEMSET, .bytes = work->bytes, TIMED(work)},

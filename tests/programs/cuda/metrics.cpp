@@ -44,5 +44,5 @@ DEFINE(cuptiPmSamplingDecodeData, CUpti_PmSampling_DecodeData_Params, *it->pCoun
 DEFINE(cuptiPmSamplingGetCounterDataInfo, CUpti_PmSampling_GetCounterDataInfo_Params,
        it->numCompletedSamples = *it->pCounterDataImage)
 DEFINE(cuptiProfilerHostEvaluateToGpuValues, CUpti_Profiler_Host_EvaluateToGpuValues_Params,
-       for (size_t n = 0; n < it->numMetrics; n++) it->pMetricValues[n] =
-           (n + 1) * (10 + 20 * it->rangeIndex))
+       for (size_t n = 0; n < it->numMetrics; n++)
+           it->pMetricValues[n] = (n + 1) * (10 + 20 * it->rangeIndex))

@@ -21,7 +21,8 @@ int main(void) {
   nvtxStringHandle_t text = nvtxDomainRegisterStringA(domain, "registered");
   nvtxStringHandle_t wide_text = nvtxDomainRegisterStringW(other, L"régistered");
   nvtxEventAttributes_t ascii = with(NVTX_MESSAGE_TYPE_ASCII, (nvtxMessageValue_t){"ascii"});
-  nvtxEventAttributes_t wide = with(NVTX_MESSAGE_TYPE_UNICODE, (nvtxMessageValue_t){.unicode = L"λ"});
+  nvtxEventAttributes_t wide =
+      with(NVTX_MESSAGE_TYPE_UNICODE, (nvtxMessageValue_t){.unicode = L"λ"});
   nvtxEventAttributes_t handle =
       with(NVTX_MESSAGE_TYPE_REGISTERED, (nvtxMessageValue_t){.registered = text});
   nvtxEventAttributes_t wide_handle =

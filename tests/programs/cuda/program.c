@@ -42,7 +42,8 @@ static void give_buffer(uint8_t **buffer, size_t *bytes, size_t *records) {
   *records = 0;
 }
 
-static void take_buffer(CUcontext context, uint32_t id, uint8_t *buffer, size_t bytes, size_t used) {
+static void take_buffer(CUcontext context, uint32_t id, uint8_t *buffer, size_t bytes,
+                        size_t used) {
   (void)context, (void)id, (void)bytes;
   profiled += used > 0;
   free(buffer);

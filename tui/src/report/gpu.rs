@@ -1,6 +1,8 @@
 //! What ran on the GPUs, for the JSON, `--by gpu` and the GPU view.
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
+use vtop_shared::ids::RegionId;
 use vtop_shared::profile::gpu::{Launcher, Work};
 use vtop_shared::profile::{Profile, Row, Scope};
 
@@ -11,7 +13,7 @@ use super::views::blank_row;
 /// A kernel or a kind of copy.
 pub struct Line<'a> {
     pub row: &'a Row,
-    pub work: Work,
+    pub work: &'a Work,
 }
 
 impl Line<'_> {
@@ -26,40 +28,38 @@ impl Line<'_> {
     }
 }
 
-/// In the order of `rows`, which are those of `scope`.
-pub fn lines<'a>(profile: &Profile, scope: Scope, rows: &'a [Row]) -> Vec<Line<'a>> {
-    let mut work = profile.gpu_work(scope);
-    rows.iter().filter_map(|row| Some(Line { row, work: work.remove(&row.id)? })).collect()
+/// In the order of `rows`.
+fn lines<'a>(
+    rows: &'a [Row],
+    work: &'a FxHashMap<RegionId, Work>,
+) -> impl Iterator<Item = Line<'a>> {
+    rows.iter().filter_map(|row| Some(Line { row, work: work.get(&row.id)? }))
 }
 
 pub fn sheet(profile: &Profile, rows: &[Row]) -> Sheet {
-    let blank = blank_row();
+    let (blank, work) = (blank_row(), profile.gpu_work(Scope::All));
     let name = |region| Name { name: profile.region_name(region).into(), indent: 0, remark: "" };
-    Sheet::new(
-        Line { row: &blank, work: Work::default() },
-        lines(profile, Scope::All, rows),
-        |line| {
-            let (Line { row, work }, launcher) = (&line, line.main_launcher());
-            let time = |key, heading, ns: Option<u64>| {
-                field(key, heading, ns.map(Time)).estimate(row.estimated)
-            };
-            vec![
-                field("name", "KERNEL OR COPY", name(row.id)),
-                time("total_ns", "TOTAL", Some(row.total_ns)),
-                field("calls", "CALLS", row.calls.map(Count)),
-                time("avg_ns", "AVG", row.mean_ns()),
-                time("mean_delay_ns", "DELAY", work.mean_delay_ns()),
-                field("bytes", "BYTES", work.shape.is_none().then_some(Bytes(work.bytes))),
-                field("bytes_per_second", "PER SEC", line.bytes_per_second().map(Bytes)),
-                field("grid", "", work.shape.map(|it| Text(extent(it.grid)))),
-                field("block", "", work.shape.map(|it| Text(extent(it.block)))),
-                field("registers", "", work.shape.map(|it| Count(it.registers.into()))),
-                field("shared_bytes", "", work.shape.map(|it| Bytes(it.shared_bytes.into()))),
-                field("launching_call", "", launcher.call.map(name)),
-                field("launched_in", "LAUNCHED IN", launcher.region.map(name)),
-            ]
-        },
-    )
+    Sheet::new(Line { row: &blank, work: &Work::default() }, lines(rows, &work), |line| {
+        let (Line { row, work }, launcher) = (&line, line.main_launcher());
+        let time = |key, heading, ns: Option<u64>| {
+            field(key, heading, ns.map(Time)).estimate(row.estimated)
+        };
+        vec![
+            field("name", "KERNEL OR COPY", name(row.id)),
+            time("total_ns", "TOTAL", Some(row.total_ns)),
+            field("calls", "CALLS", row.calls.map(Count)),
+            time("avg_ns", "AVG", row.mean_ns()),
+            time("mean_delay_ns", "DELAY", work.mean_delay_ns()),
+            field("bytes", "BYTES", work.shape.is_none().then_some(Bytes(work.bytes))),
+            field("bytes_per_second", "PER SEC", line.bytes_per_second().map(Bytes)),
+            field("grid", "", work.shape.map(|it| Text(extent(it.grid)))),
+            field("block", "", work.shape.map(|it| Text(extent(it.block)))),
+            field("registers", "", work.shape.map(|it| Count(it.registers.into()))),
+            field("shared_bytes", "", work.shape.map(|it| Bytes(it.shared_bytes.into()))),
+            field("launching_call", "", launcher.call.map(name)),
+            field("launched_in", "LAUNCHED IN", launcher.region.map(name)),
+        ]
+    })
 }
 
 #[derive(Serialize)]
@@ -158,7 +158,7 @@ pub fn json(profile: &Profile) -> Json<'_> {
         dropped_records: gpus.dropped_records,
         devices: devices.collect(),
         streams: streams.collect(),
-        work: lines(profile, Scope::All, &rows).into_iter().map(work).collect(),
+        work: lines(&rows, &profile.gpu_work(Scope::All)).map(work).collect(),
     }
 }
 

@@ -35,6 +35,7 @@ struct Report<'a> {
     counters: Vec<Counter<'a>>,
     gpu: gpu::Json<'a>,
     no_hardware_counters: Option<&'a str>,
+    parallel_regions: Vec<super::openmp::Parallel<'a>>,
     #[serde(flatten)]
     usage: Option<usage::Json<'a>>,
     #[serde(flatten)]
@@ -185,6 +186,7 @@ pub fn write_rows<'a>(
         modules: modules(profile),
         counters: counters::lines(profile, Scope::All).iter().map(counter).collect(),
         gpu: gpu::json(profile),
+        parallel_regions: super::openmp::json(profile),
         no_hardware_counters: profile.counters.no_hardware.as_deref(),
         usage: usage::is_measured(profile).then(|| usage::json(profile)),
         job: mpi::json(profile),

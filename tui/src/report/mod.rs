@@ -5,6 +5,7 @@ pub mod gpu;
 mod json;
 mod loops;
 pub mod mpi;
+mod openmp;
 pub mod sheet;
 pub mod source;
 mod summary;

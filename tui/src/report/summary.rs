@@ -37,8 +37,9 @@ pub(super) fn write_summary_in(
     write_heading(out, profile, &rows, charset)?;
     let (shown, rest) = rows.split_at(rows.len().min(MAX_REGIONS));
     let mut others = Sum::default();
-    rest.iter().for_each(|row| others.add(row));
-    let lines = shown.iter().map(Line::Region).chain(rest.first().map(|_| Line::Others(others)));
+    rest.iter().filter(|row| !profile.is_on_gpu(row.id)).for_each(|row| others.add(row));
+    let lines =
+        shown.iter().map(Line::Region).chain((others.regions > 0).then_some(Line::Others(others)));
     let (view, blank) = (View::new(profile), blank_row());
     let sheet = Sheet::new(Line::Region(&blank), lines, |line| match line {
         Line::Region(row) => view.brief_region(row),
@@ -166,7 +167,7 @@ fn last_places(profile: &Profile, charset: Charset) -> Vec<String> {
     let (mut lines, mut threads) = (Vec::new(), 0);
     for (&image, process) in &profile.processes {
         let Some(Ending::Killed(signal)) = process.ending else { continue };
-        let own = || profile.threads_in(Scope::Process(image)).map(|(_, thread)| thread);
+        let own = || profile.host_threads_in(Scope::Process(image)).map(|(_, thread)| thread);
         let Some(death_ns) = own().map(end_ns).max() else { continue };
         let mut killed: Vec<_> = own().filter(|it| death_ns - end_ns(it) <= SAME_END_NS).collect();
         killed.sort_by_key(|it| std::cmp::Reverse(it.last_seen.as_ref().map(|seen| seen.at_ns)));

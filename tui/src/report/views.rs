@@ -45,6 +45,7 @@ pub enum By {
     Collective,
     Transfer,
     Imbalance,
+    Parallel,
     Gpu,
 }
 
@@ -110,6 +111,7 @@ pub fn sheet(profile: &Profile, rows: &[Row], by: By, sort: Option<Sort>) -> any
         By::MessageSize => mpi::sizes(profile)?,
         By::Collective => mpi::collectives(profile)?,
         By::Transfer => mpi::transfers(profile)?,
+        By::Parallel => super::openmp::sheet(profile),
         By::Imbalance => mpi::imbalances(profile)?,
     };
     if let Some(sort) = sort {
@@ -222,10 +224,19 @@ impl<'a> View<'a> {
     pub fn brief_region(&self, row: &Row) -> Vec<Field> {
         let time = |ns| has_times(self.profile, row).then_some(ns);
         let is_waiting = row.stats.waiting_ns > row.self_ns / 2 && row.self_ns > 0;
-        let remark = if is_waiting { " (waiting)" } else { "" };
+        let is_on_gpu = self.profile.is_on_gpu(row.id);
+        let remark = if is_on_gpu {
+            " (GPU)"
+        } else if is_waiting {
+            " (waiting)"
+        } else {
+            ""
+        };
         let name = self.profile.region_name(row.id).into();
         let mut fields = vec![field("name", "REGION", Name { name, indent: 0, remark })];
-        fields.extend(self.self_time(time(row.self_ns), row.self_is_estimate));
+        let [own, share] = self.self_time(time(row.self_ns), row.self_is_estimate);
+        // A device's time is no share of the threads'.
+        fields.extend([own, if is_on_gpu { field("self_share", "SELF%", None) } else { share }]);
         fields.extend([
             field("total_ns", "TOTAL", time(row.total_ns).map(Time))
                 .estimate(row.total_is_estimate),

@@ -92,7 +92,10 @@ impl Chrome<'_> {
         let (processes, threads) = if is_over {
             (0, model.figures.overview.threads)
         } else {
-            let alive = model.live().threads.values().filter(|thread| thread.ended_ns.is_none());
+            let alive = model
+                .live()
+                .host_threads_in(Scope::All)
+                .filter(|(_, thread)| thread.ended_ns.is_none());
             (model.live_pids().len(), alive.count() as u64)
         };
         let ranks = model.live().processes.values().filter(|it| it.rank.is_some()).count();

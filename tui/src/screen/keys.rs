@@ -16,7 +16,7 @@ pub enum Place {
     Threads,
     Counters,
     Mpi,
-    Absent,
+    Gpu,
     Output,
     Detail,
     /// A list to pick from, over a view.
@@ -143,17 +143,16 @@ impl Binding {
 }
 
 const VIEWS: &[Place] =
-    &[Regions, Tree, Flame, Timeline, Threads, Counters, Absent, Mpi, Output, Detail, Menu, Help];
+    &[Regions, Tree, Flame, Timeline, Threads, Counters, Gpu, Mpi, Output, Detail, Menu, Help];
 const SCREENS: &[Place] = &[
-    Regions, Tree, Flame, Timeline, Threads, Counters, Absent, Mpi, Output, Detail, Menu, Help,
-    Picker,
+    Regions, Tree, Flame, Timeline, Threads, Counters, Gpu, Mpi, Output, Detail, Menu, Help, Picker,
 ];
 const LISTS: &[Place] = &[
-    Regions, Tree, Flame, Timeline, Threads, Counters, Mpi, Output, Detail, Menu, Help, Searching,
-    Picker,
+    Regions, Tree, Flame, Timeline, Threads, Counters, Gpu, Mpi, Output, Detail, Menu, Help,
+    Searching, Picker,
 ];
-const OF_FIGURES: &[Place] = &[Regions, Tree, Flame, Threads, Counters, Mpi, Detail];
-const ON_A_REGION: &[Place] = &[Regions, Tree, Flame, Timeline, Detail];
+const OF_FIGURES: &[Place] = &[Regions, Tree, Flame, Threads, Counters, Gpu, Mpi, Detail];
+const ON_A_REGION: &[Place] = &[Regions, Tree, Flame, Timeline, Gpu, Detail];
 /// crossterm reports Ctrl-] as Ctrl-5, since terminals send one byte for both.
 const STOP_KEY: Key = Control('5');
 const PAN_CELLS: i32 = 25;
@@ -235,25 +234,25 @@ const BINDINGS: &[Binding] = bindings! {
     &[Detail], "m", "mute", "": letter('m') => Action::Mute;
     &[Detail], "t", "trace fully", "": letter('t') => Action::TraceFully;
 
-    &[Regions, Tree, Flame, Threads, Counters, Absent, Mpi, Output], "Space", "trace off", "":
+    &[Regions, Tree, Flame, Threads, Counters, Gpu, Mpi, Output], "Space", "trace off", "":
         letter(' ') => Action::ToggleTracing;
-    &[Regions, Threads, Counters], "r", "reset", "": letter('r') => Action::Reset;
+    &[Regions, Threads, Counters, Gpu], "r", "reset", "": letter('r') => Action::Reset;
     &[Regions, Threads, Counters, Output], "f", "freeze", "": letter('f') => Action::Freeze;
-    &[Regions, Tree, Flame], "/", "search", "": letter('/') => Action::Search;
-    &[Regions, Tree, Flame], "Enter", "detail", "Show the region in detail":
+    &[Regions, Tree, Flame, Gpu], "/", "search", "": letter('/') => Action::Search;
+    &[Regions, Tree, Flame, Gpu], "Enter", "detail", "Show the region in detail":
         Plain(KeyCode::Enter) => Action::Open;
     &[Regions, Tree, Flame, Threads, Counters], "p", "scope", "": letter('p') => Action::PickScope;
-    &[Regions, Threads], "< >", "sort", "Sort by the previous or next column":
+    &[Regions, Threads, Gpu], "< >", "sort", "Sort by the previous or next column":
         letter('>') => Action::SortRight, letter('<') => Action::SortLeft;
-    &[Regions, Threads], "s", "", "Reverse the order": letter('s') => Action::Reverse;
+    &[Regions, Threads, Gpu], "s", "", "Reverse the order": letter('s') => Action::Reverse;
 
     VIEWS, "Space", "", "Turn tracing off or on in the program":
         letter(' ') => Action::ToggleTracing;
     VIEWS, "r", "", "Reset the figures; the trace keeps all": letter('r') => Action::Reset;
     VIEWS, "f", "", "Freeze the display; tracing goes on": letter('f') => Action::Freeze;
-    &[Regions, Tree, Flame, Timeline], "/", "", "Search; n N go through matches; Esc clears":
+    &[Regions, Tree, Flame, Timeline, Gpu], "/", "", "Search; n N go through matches; Esc clears":
         letter('/') => Action::Search;
-    &[Regions, Tree, Flame, Timeline, Threads, Counters, Detail], "p", "", "Pick one process, rank or thread":
+    &[Regions, Tree, Flame, Timeline, Threads, Counters, Gpu, Detail], "p", "", "Pick one process, rank or thread":
         letter('p') => Action::PickScope;
     &[Regions, Tree, Flame], "n N", "", "":
         letter('n') => Action::Next, letter('N') => Action::Previous;

@@ -170,6 +170,7 @@ impl Model {
 
     pub fn thread_name(&self, key: ThreadKey) -> String {
         match self.shown().threads.get(&key).or(self.whole().threads.get(&key)) {
+            Some(thread) if thread.is_stream() => thread.name.clone(),
             Some(thread) if key.is_folded() => text::plural(thread.folded, "ended thread"),
             Some(thread) => format!("{} {}", thread.name, thread.tid),
             None => "an ended thread".into(),

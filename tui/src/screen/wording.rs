@@ -34,7 +34,11 @@ impl Times {
         let self_is_estimate = row.self_is_estimate || has_losses;
         let durations = &row.stats.durations;
         let is_partial = row.estimated || has_losses;
-        let whole_ns = if is_timed { scene.model.figures.thread_time_ns() } else { 0 };
+        let whole_ns = if is_timed && !scene.model.shown().is_on_gpu(row.id) {
+            scene.model.figures.thread_time_ns()
+        } else {
+            0
+        };
         Self {
             own: time(Some(row.self_ns), self_is_estimate),
             share: text::estimate(text::share(row.self_ns, whole_ns), self_is_estimate),

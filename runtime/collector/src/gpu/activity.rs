@@ -222,6 +222,9 @@ impl Activity {
             ledger.next.gpus.problem = Some(notice.0.clone());
             ledger.tell(notice);
         }
+        if state == State::Forbidden as u32 {
+            ledger.next.gpus.problem = Some("GPU activity is not traced with --gpu=off.".into());
+        }
         if ledger.run.paused && ended_ns.is_none() {
             return;
         }

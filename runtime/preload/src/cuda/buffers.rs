@@ -71,7 +71,20 @@ pub extern "C" fn complete(
     bytes: usize,
     used: usize,
 ) {
-    let Some((cupti, control)) = Cupti::get().zip(process::control()) else { return };
+    if let Some((cupti, control)) = Cupti::get().zip(process::control()) {
+        hand_over(cupti, control, buffer, used);
+        let mut dropped = 0;
+        (cupti.dropped_records)(context, stream, &mut dropped);
+        control.gpu.dropped_records.fetch_add(dropped as u64, Relaxed);
+    }
+    // One of another size is that of an earlier client.
+    if bytes == buffer_bytes() && !buffer.is_null() {
+        // SAFETY: CUPTI has given it back.
+        FREE_LOCK.hold(|| unsafe { free(buffer) });
+    }
+}
+
+fn hand_over(cupti: &Cupti, control: &Control, buffer: *mut u8, used: usize) {
     write_clock(cupti, control, kind::CLOCK, 0);
     let (mut record, end) = (ptr::null(), buffer as usize + used);
     while used > 0 && (cupti.next_record)(buffer, used, &mut record) == 0 {
@@ -90,14 +103,6 @@ pub extern "C" fn complete(
         if !write(control, words) {
             control.gpu.dropped_records.fetch_add(1, Relaxed);
         }
-    }
-    let mut dropped = 0;
-    (cupti.dropped_records)(context, stream, &mut dropped);
-    control.gpu.dropped_records.fetch_add(dropped as u64, Relaxed);
-    // One of another size is that of an earlier client.
-    if bytes == buffer_bytes() && !buffer.is_null() {
-        // SAFETY: CUPTI has given it back.
-        FREE_LOCK.hold(|| unsafe { free(buffer) });
     }
 }
 

@@ -3,17 +3,17 @@
 //! The program's threads only give it orders, and wait for a limited time. So a process that ends in
 //! a signal handler, in the middle of a CUDA call, cannot hang on CUPTI's locks.
 
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use rustix::thread::{Timespec, futex};
+use rustix::thread::{Timespec, futex, nanosleep};
 use vtop_abi::gpu::{Gpu, State, kind};
 use vtop_abi::nvidia::CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
 use vtop_abi::segment::mode;
 
 use super::buffers;
 use super::cupti::Cupti;
-use crate::{clock, process, sandbox};
+use crate::{clock, libraries, process, sandbox};
 
 const PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
@@ -28,6 +28,8 @@ pub enum Order {
 
 /// The state that the flusher is to end in, if any.
 static ENDING: AtomicU32 = AtomicU32::new(0);
+
+static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 
 pub fn tracing() -> Option<&'static Gpu> {
     super::shared().filter(|gpu| gpu.state.load(Acquire) == State::Tracing as u32)
@@ -51,7 +53,24 @@ pub fn give(order: Order) {
     }
 }
 
-pub fn run() {
+pub fn spawn() -> Option<()> {
+    IS_RUNNING.store(true, Relaxed);
+    let spawned = libraries::spawn(|| {
+        run();
+        IS_RUNNING.store(false, Release);
+    });
+    IS_RUNNING.fetch_and(spawned.is_some(), Relaxed);
+    spawned
+}
+
+/// That of an earlier run has to give CUPTI up first.
+pub fn await_end() {
+    while IS_RUNNING.load(Acquire) {
+        let _ = nanosleep(&PERIOD);
+    }
+}
+
+fn run() {
     let Some((cupti, control)) = Cupti::get().zip(process::control()) else { return };
     let (gpu, mut ending) = (&control.gpu, 0);
     while ending == 0 {
@@ -62,7 +81,9 @@ pub fn run() {
         }
         let ticket = gpu.flushes_asked.load(SeqCst);
         ending = ENDING.swap(0, SeqCst);
-        let is_detached = control.mode.0.load(Relaxed) & mode::DETACHED != 0;
+        // Once the runtime has left a run, this memory is blank, or the next run's.
+        let is_own = gpu.state.load(Acquire) == State::Tracing as u32;
+        let is_detached = !is_own || control.mode.0.load(Relaxed) & mode::DETACHED != 0;
         if ending == State::Yielded as u32 || is_detached {
             super::stop(cupti);
             ending = ending.max(State::Finished as u32);
@@ -74,7 +95,7 @@ pub fn run() {
         if ending == State::Yielded as u32 && gpu.experiment.load(Relaxed) & 1 << 17 != 0 {
             (cupti.finalize)();
         }
-        if ending != 0 {
+        if ending != 0 && is_own {
             gpu.state.store(ending, Release);
         }
         gpu.flushes_done.store(ticket, Release);

@@ -60,12 +60,23 @@ extern "C" fn on_call(_: usize, _domain: u32, _id: u32, call: &CallbackData) {
     }
 }
 
-fn describe_devices() -> Option<()> {
+type GetDevice = extern "C" fn(&mut c_int, c_int) -> u32;
+
+fn driver() -> Option<(Library, GetDevice)> {
     let driver = Library::loaded(c"libcuda.so.1")?;
+    // SAFETY: this is its type in <cuda.h>.
+    Some((driver, unsafe { driver.find(c"cuDeviceGet") }?))
+}
+
+pub fn is_driver_running() -> bool {
+    driver().is_some_and(|(_, get)| get(&mut 0, 0) == 0)
+}
+
+fn describe_devices() -> Option<()> {
+    let (driver, get) = driver()?;
     // SAFETY: these are their types in <cuda.h>.
-    let (get, get_name, get_uuid) = unsafe {
+    let (get_name, get_uuid) = unsafe {
         (
-            driver.find::<extern "C" fn(&mut c_int, c_int) -> u32>(c"cuDeviceGet")?,
             driver.find::<extern "C" fn(*mut c_char, c_int, c_int) -> u32>(c"cuDeviceGetName")?,
             driver.find::<extern "C" fn(&mut [u8; 16], c_int) -> u32>(c"cuDeviceGetUuid_v2")?,
         )

@@ -11,6 +11,7 @@ mod nvtx;
 mod search;
 
 use core::ffi::{CStr, c_char, c_int};
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use vtop_abi::gpu::{Gpu, State, kind};
@@ -22,10 +23,12 @@ use self::flusher::Order;
 use crate::exec::LIBRARY;
 use crate::libraries::{self, Library};
 use crate::wrappers::Wrapped;
-use crate::{hooks, process, thread};
+use crate::{arch, hooks, process, thread};
 
 const DRIVER_VARIABLE: &CStr = c"CUDA_INJECTION64_PATH";
 const NVTX_VARIABLE: &CStr = c"NVTX_INJECTION64_PATH";
+
+static IS_LATE: AtomicBool = AtomicBool::new(false);
 
 fn shared() -> Option<&'static Gpu> {
     Some(&process::control()?.gpu)
@@ -73,6 +76,29 @@ extern "C" fn InitializeInjection() -> c_int {
     1
 }
 
+/// After a late join. The driver may have started, and then will not ask for a tool again.
+pub fn expect_running_driver() {
+    IS_LATE.store(true, Relaxed);
+}
+
+/// For the timed path of a launch or a wait, which is a safe place to start a thread.
+#[inline]
+pub fn start_if_late() {
+    extern "C" fn spawn() {
+        if IS_LATE.swap(false, Relaxed) {
+            libraries::spawn(|| {
+                if launches::is_driver_running() {
+                    flusher::await_end();
+                    start();
+                }
+            });
+        }
+    }
+    if IS_LATE.load(Relaxed) {
+        arch::with_vector_registers_saved(spawn);
+    }
+}
+
 fn start() -> Option<()> {
     let gpu = shared().filter(|gpu| change_state(gpu, State::Unused, State::Starting))?;
     let (state, detail) = trace(gpu).err().unwrap_or((State::Tracing, 0));
@@ -88,7 +114,7 @@ fn trace(gpu: &Gpu) -> Result<(), (State, u32)> {
     launches::subscribe(cupti).map_err(refused)?;
     check((cupti.register_callbacks)(buffers::request, buffers::complete))
         .and_then(|()| check((cupti.enable)(kind::CONCURRENT_KERNEL)))
-        .and_then(|()| libraries::spawn(flusher::run).ok_or(CUPTI_ERROR_OUT_OF_MEMORY))
+        .and_then(|()| flusher::spawn().ok_or(CUPTI_ERROR_OUT_OF_MEMORY))
         .inspect_err(|_| stop(cupti))
         .map_err(refused)?;
     for (bit, &kind) in kind::TRACED.iter().enumerate().skip(1) {

@@ -20,6 +20,7 @@ const LOCATION: u8 = 14;
 const ROOT: Field = Number(0);
 const PROCESS: Field = Byte(1);
 const THREAD: Field = Byte(1);
+const STREAM: Field = Byte(2);
 const METRIC: Field = Byte(3);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -106,6 +107,16 @@ impl Locations {
         let mut nodes = Numbering::default();
         for (id, &owner) in self.owners.iter() {
             let (host, group, kind, name) = match owner {
+                Owner::Thread(key)
+                    if profile.threads.get(&key).is_some_and(|it| it.is_stream()) =>
+                {
+                    (
+                        Some(key.image.host),
+                        Group::Process(key.image),
+                        STREAM,
+                        names::thread(profile, key),
+                    )
+                }
                 Owner::Thread(key) => {
                     let tid = profile.threads.get(&key).map(|thread| format!(" {}", thread.tid));
                     let name = names::thread(profile, key) + &tid.unwrap_or_default();

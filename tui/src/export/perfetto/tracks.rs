@@ -72,7 +72,7 @@ impl<'a> Tracks<'a> {
             Owner::Calls(key) => {
                 let parent = self.id(out, Owner::Process(key.image));
                 let name = names::thread(profile, key);
-                match profile.threads.get(&key) {
+                match profile.threads.get(&key).filter(|thread| !thread.is_stream()) {
                     Some(thread) => {
                         let [pid, tid] =
                             [thread.pid, thread.tid].map(|it| self.pid(key.image.host, it));

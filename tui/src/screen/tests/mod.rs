@@ -1,5 +1,6 @@
 //! The screen on a scripted run: what it shows, and what its keys do.
 
+mod gpu;
 mod mpi;
 mod script;
 mod timeline;

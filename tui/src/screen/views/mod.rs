@@ -1,11 +1,11 @@
 //! The views behind the tabs, and the pages that open over them.
 
-mod absent;
 mod breakdown;
 mod call_tree;
 mod counters;
 mod detail;
 mod flame;
+mod gpu;
 mod help;
 mod histogram;
 mod loops;
@@ -121,7 +121,7 @@ pub struct Views {
     pub timeline: timeline::Timeline,
     threads: threads::Threads,
     counters: counters::Counters,
-    absent: absent::Absent,
+    gpu: gpu::Gpu,
     mpi: mpi::Mpi,
     pub output: output::Output,
     /// The last one is on top.
@@ -141,7 +141,7 @@ macro_rules! on_top {
             (_, 4) => $($borrow)+ $views.counters,
             (_, OUTPUT_TAB) => $($borrow)+ $views.output,
             (_, 6) => $($borrow)+ $views.mpi,
-            _ => $($borrow)+ $views.absent,
+            _ => $($borrow)+ $views.gpu,
         }
     };
 }
@@ -157,7 +157,7 @@ impl Views {
             timeline: Default::default(),
             threads: Default::default(),
             counters: Default::default(),
-            absent: absent::GPU,
+            gpu: Default::default(),
             mpi: Default::default(),
             output: output::Output::new(output_size),
             pages: Vec::new(),

@@ -129,6 +129,7 @@ impl Regions {
                 Timing::Muted => ("M", theme.caution()),
                 Timing::Full => ("T", theme.caution()),
                 _ if scene.model.reset_at_ns(id).is_some() => ("x", theme.caution()),
+                _ if scene.model.shown().is_on_gpu(id) => ("G", theme.accent()),
                 _ if waiting_ns > row.self_ns / 2 => ("w", theme.waiting()),
                 _ => (" ", PLAIN),
             };
@@ -150,7 +151,9 @@ impl Regions {
             ("M", theme.caution(), "muted"),
             ("x", theme.caution(), "reset"),
         ];
-        canvas.legend(panel.legend, &marks);
+        let on_gpu = (!scene.model.shown().gpus.devices.is_empty())
+            .then(|| ("G", theme.accent(), "on a GPU"));
+        canvas.legend(panel.legend, &Vec::from_iter(on_gpu.into_iter().chain(marks)));
     }
 }
 

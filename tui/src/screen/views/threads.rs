@@ -72,7 +72,8 @@ impl View for Threads {
             is_estimate: true,
         };
         self.waits.list.replace(waits.map(part).collect());
-        let mut threads: Vec<_> = scene.model.shown().threads_in(scene.model.scope()).collect();
+        let mut threads: Vec<_> =
+            scene.model.shown().host_threads_in(scene.model.scope()).collect();
         let mut listed = self.list.items().to_vec();
         listed.sort_unstable();
         let are_the_same = threads.iter().map(|&(key, _)| key).eq(listed);
