@@ -27,9 +27,9 @@ fn loops_get_their_share_and_leave_their_function_its_time() {
     }
     assert!(work.self_ns > work.total_ns / 2, "{work:?}");
     let table = sandbox.vtop(&["report", "trace", "--by", "loop"]).succeed();
-    let rows: Vec<_> = table.lines().collect();
-    assert!(rows[1].ends_with("work      loop @loops.c:15-17"), "{table}");
-    assert!(rows[2].ends_with("work        loop @loops.c:16-17"), "{table}");
+    let rows: Vec<_> = table.lines().skip_while(|line| !line.ends_with("LOOP")).collect();
+    assert!(rows[1].ends_with("work  loop @loops.c:15-17"), "{table}");
+    assert!(rows[2].ends_with("work   loop @loops.c:16-17"), "{table}");
 
     sandbox.record(&["--exclude", "leaf"], "plain", &[&compile("gcc -O2 loops.c")]).succeed();
     let report = sandbox.report("plain");

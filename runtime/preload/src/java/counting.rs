@@ -7,8 +7,10 @@ use vtop_abi::java::{GROUP, Patterns, about, class_name, method_name};
 
 use super::interfaces::{Jni, Jvmti, Object};
 use super::{bytecode, name_of, tell};
-use crate::libraries::{self, Library};
+use crate::libraries::Library;
 use crate::memory::{Mapping, SetAtStart};
+use crate::probe::Stall;
+use crate::thread::Area;
 use crate::{named, names};
 
 /// Every class loader hands `java.*` on to the boot loader. The package is in none of the JDK's
@@ -72,12 +74,13 @@ pub extern "C" fn loading(
     if loader == Object::NULL || name.is_some_and(|name| !may_match(name.to_bytes())) {
         return;
     }
-    libraries::as_own_work(|| {
-        let mut room = Mapping::anonymous(bytecode::room_for(class))?;
-        let rewritten = bytecode::add_counters(class, room.as_mut_slice(), number_if_chosen)?;
-        (*new_data, *new_bytes) = (jvmti.copy(rewritten)?, rewritten.len() as i32);
-        Some(())
-    });
+    let _stall = Stall::begin(Area::current());
+    if let Some(mut room) = Mapping::anonymous(bytecode::room_for(class))
+        && let Some(new) = bytecode::add_counters(class, room.as_mut_slice(), number_if_chosen)
+        && let Some(copy) = jvmti.copy(new)
+    {
+        (*new_data, *new_bytes) = (copy, new.len() as i32);
+    }
 }
 
 fn number_if_chosen(class: &[u8], method: &[u8]) -> Option<u16> {

@@ -20,9 +20,11 @@ use vtop_abi::message::kind;
 use vtop_abi::note::Topic;
 
 use self::interfaces::{Event, Jni, Jvmti, Object, Vm};
-use crate::libraries::{self, Library};
+use crate::libraries::Library;
 use crate::link::Link;
 use crate::memory::Text;
+use crate::probe::Stall;
+use crate::thread::Area;
 use crate::{hooks, modules, notes, process, user};
 
 /// A longer name is cut.
@@ -67,7 +69,8 @@ extern "C" fn create(vm: *mut Vm, jni: *mut Jni, arguments: *mut c_void) -> i32 
     if status == 0 {
         // SAFETY: the machine has filled in both.
         let (vm, jni) = unsafe { (*vm, *jni) };
-        libraries::as_own_work(|| join(vm, jni, structures));
+        let _stall = Stall::begin(Area::current());
+        join(vm, jni, structures);
     }
     status
 }
@@ -119,5 +122,7 @@ fn name_of(bytes: impl Iterator<Item = u8>) -> Name {
 }
 
 extern "C" fn name_thread(jvmti: Jvmti, _: Jni, thread: Object) {
-    jvmti.thread_name(thread).inspect(|name| user::remarks::give_name(name.bytes()));
+    // The launcher's thread comes back under this name once `main` has returned.
+    let name = jvmti.thread_name(thread).filter(|name| name.bytes() != b"DestroyJavaVM");
+    name.inspect(|name| user::remarks::give_name(name.bytes()));
 }
