@@ -48,9 +48,12 @@ fn watch(bench: &Bench, nodes: u64, duration: Duration) -> f64 {
     let is_screen =
         |it: &Process| it.cmdline().is_ok_and(|words| words.contains(&"--no-trace".into()));
     let processes = [sandbox.collector(), sandbox.processes().find(is_screen).unwrap()];
+    let mut links = Vec::new();
     for node in 0..nodes {
         let client = Client::for_process(processes[1].pid as u32).unwrap();
-        simulate(client.into_link("simulated").unwrap(), node + 1 == nodes);
+        let link = client.into_link("simulated").unwrap();
+        simulate(link.try_clone().unwrap(), node + 1 == nodes);
+        links.push(link);
     }
     // Wide enough for the module, and not for the detail beside it.
     screen.resize(150, 30);
@@ -81,6 +84,8 @@ fn watch(bench: &Bench, nodes: u64, duration: Duration) -> f64 {
     let costs = costs.collect::<Vec<_>>().join(", the screen ");
     let (ranks, gaps_s) = (nodes * u64::from(RANKS_PER_NODE), Figure::from_iter(gaps_s));
     println!("{ranks:>6} ranks: a refresh every {gaps_s} s; the collector takes {costs}");
+    // The collector stays for as long as its nodes do.
+    links.iter().for_each(|link| link.shutdown(std::net::Shutdown::Both).unwrap());
     screen.press("q").see(&["Kill"]).press("y");
     sandbox.wait_for_collectors();
     longest_s
