@@ -23,7 +23,8 @@ def traffic_of(location, event, begun):
         peer = event.receiver if isinstance(event, events.MpiSend) else event.sender
         return f"{head} {event.communicator.name} {peer} tag {event.msg_tag}", event.msg_length
     if isinstance(event, events.MpiCollectiveEnd):
-        place = f"{word(event.collective_op)} {rank(location)} {event.communicator.name} {event.root}"
+        root = None if event.root == 0xFFFFFFFF else event.root
+        place = f"{word(event.collective_op)} {rank(location)} {event.communicator.name} {root}"
         return f"{place} from {begun.pop(location)} sent {event.size_sent}", event.size_received
     size = event.bytes_sent if isinstance(event, events.RmaAtomic) else event.bytes
     return f"{head} {event.win.name} {event.remote}", size
@@ -56,7 +57,8 @@ with otf2.reader.open(sys.argv[1]) as trace:
         elif isinstance(event, events.Metric):
             counters[counter_of(event)].append([event.time, event.values[0]])
         elif isinstance(event, events.MpiCollectiveBegin):
-            begun[location] = event.time
+            entry = stacks[location][-1]
+            begun[location] = entry.region.name if entry.time == event.time else event.time
         else:
             line, size = traffic_of(location, event, begun)
             traffic[line][0] += 1
@@ -71,6 +73,11 @@ with otf2.reader.open(sys.argv[1]) as trace:
         "groups": {it.name: [member.name for member in it.members] for it in definitions.groups},
         "threads": [it.name for it in definitions.locations if word(it.type) == "CPU_THREAD"],
         "processes": [it.name for it in definitions.location_groups if it.name != "vtop"],
+        "streams": {
+            it.name: it.group.creating_location_group.name
+            for it in definitions.locations
+            if it.type == otf2.LocationType.ACCELERATOR_STREAM
+        },
         "traffic": traffic,
         "counters": counters,
     }

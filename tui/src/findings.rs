@@ -1,7 +1,9 @@
 //! What a profile says, in sentences. Each rule states only what is measured.
 
+mod files;
 mod gpu;
 mod ranks;
+mod serial;
 mod teams;
 
 use rustc_hash::FxHashMap;
@@ -15,6 +17,7 @@ const MIN_SHARE: f64 = 0.05;
 const MIN_TRACED_NS: u64 = 1_000_000_000;
 pub const HIGH_OVERHEAD: f64 = 0.10;
 const MAX_REGIONS_PER_RULE: usize = 3;
+const MAX_LIBRARY_DEPTH: usize = 8;
 const NAME_CELLS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +43,8 @@ pub enum Rule {
     UnevenTeam,
     StarvedGpu,
     GpuWork,
+    SlowFile,
+    SerialPhase,
     NoCpu,
     SpreadOut,
 }
@@ -80,7 +85,8 @@ pub fn findings_in(profile: &Profile, scope: Scope, rows: &[Row]) -> Vec<Finding
     ranked.retain(|it| {
         uneven.as_ref().is_none_or(|why| it.share > 2.0 * why.share || !is_explained(it))
     });
-    ranked.extend(uneven);
+    ranked.extend(uneven.or_else(|| facts.serial_phase()));
+    ranked.splice(..0, facts.slow_files());
     ranked.sort_by(|a, b| b.share.total_cmp(&a.share));
     if scope == Scope::All {
         // First, as the threads of a launcher, MPI and CUDA add much time that nobody waits for.
@@ -221,14 +227,19 @@ impl Facts<'_> {
         large.into_iter().take(MAX_REGIONS_PER_RULE)
     }
 
-    /// The caller under which the region has more than half of its self time.
+    /// The caller under which the region has more than half of its self time. For a region of a
+    /// library, that is the one that called into the library.
     fn main_caller(&self, region: RegionId) -> Option<RegionId> {
         let paths = &self.profile.paths;
+        let module = |id| self.profile.regions.get(&id).map(|region| &region.module);
+        let is_in_its_library = |id| module(id) == module(region).filter(|it| it.contains(".so"));
         let mut by_caller = FxHashMap::<Option<RegionId>, i128>::default();
         for (id, stats) in self.profile.threads_in(self.scope).flat_map(|(_, thread)| &thread.paths)
         {
             if let Some(path) = paths.get(id).filter(|path| path.region == region) {
-                let caller = paths.get(&path.parent).map(|parent| parent.region);
+                let above = std::iter::successors(Some(path), |it| paths.get(&it.parent)).skip(1);
+                let mut above = above.take(MAX_LIBRARY_DEPTH).map(|it| it.region);
+                let caller = above.clone().find(|&it| !is_in_its_library(it)).or(above.next());
                 *by_caller.entry(caller).or_default() += i128::from(stats.self_ns.max(0));
             }
         }

@@ -3,6 +3,7 @@
 mod destination;
 mod gpu;
 mod pictures;
+mod points;
 mod profiles;
 mod scripted;
 mod timelines;

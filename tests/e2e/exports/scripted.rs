@@ -41,6 +41,8 @@ fn block(rank: u32) -> EventBlock {
         block.push_exit(100 * sequence + 50);
     }
     block.push_enter(900_000, 2, false);
+    block.push_enter(900_100, 0, false);
+    block.push_exit(900_200);
     let (operation, sent_bytes) = (Operation::Broadcast, 8 * u64::from(rank));
     let (root, received_bytes) = (Some(2), 16 - sent_bytes);
     let collective =
@@ -62,6 +64,18 @@ fn block(rank: u32) -> EventBlock {
         block.push_point(at_ns, point);
     }
     block.push_exit(END_NS);
+    block
+}
+
+fn gpu_stream() -> ThreadKey {
+    ThreadKey { serial: 1, ..thread(2) }
+}
+
+fn kernel() -> EventBlock {
+    let mut block =
+        EventBlock { thread: gpu_stream(), regions: vec![RegionId(3)], ..EventBlock::default() };
+    block.push_enter(10, 0, false);
+    block.push_exit(30);
     block
 }
 
@@ -96,6 +110,9 @@ fn summary(rank: u32, half: u64) -> Profile {
         }
     }
     profile.threads.insert(thread(rank), own);
+    let (name, stream) = ("gpu0 s7".into(), Some(Default::default()));
+    let stream = Thread { pid: 40, name, stream, ..Thread::default() };
+    profile.threads.extend((rank == 2).then_some((gpu_stream(), stream)));
     profile
 }
 
@@ -106,6 +123,9 @@ fn job() -> Recorded {
         let host = thread(rank).image.host;
         let mut store = Store::new(Some(&sandbox.path("trace")), host, None).unwrap();
         store.add_block(block(rank));
+        if rank == 2 {
+            store.add_block(kernel());
+        }
         (0..2).for_each(|half| store.add_summary(&summary(rank, half)));
         store.finish();
     }
@@ -122,12 +142,13 @@ fn otf2_has_ranks_messages_collectives_counters_and_markers() {
     let traffic = json!({
         "MpiSend rank 0 back 0 tag 5": [MESSAGES, 64 * MESSAGES],
         "MpiRecv rank 2 back 2 tag 5": [MESSAGES, 64 * MESSAGES],
-        "BCAST rank 0 back 0 from 900000 sent 0": [1, 16],
-        "BCAST rank 2 back 0 from 900000 sent 16": [1, 0],
+        "BCAST rank 0 back 0 from MPI_Bcast sent 0": [1, 16],
+        "BCAST rank 2 back 0 from MPI_Bcast sent 16": [1, 0],
         "RmaPut rank 0 back 0": [1, 24],
         "RmaAtomic rank 0 back 0": [1, 24],
     });
     assert_eq!(archive.traffic, traffic);
+    assert_eq!(archive.streams, json!({"gpu0 s7": "rank 2 app 40"}));
     let counters = json!({
         "page-faults () of rank 0": [[500_000, 10.0], [END_NS, 20.0]],
         "page-faults () of rank 2": [[500_000, 12.0], [END_NS, 24.0]],
@@ -147,7 +168,9 @@ fn otf2_has_ranks_messages_collectives_counters_and_markers() {
 fn perfetto_has_flows_counters_and_markers() {
     let run = job();
     run.export("perfetto", "");
-    let [flows, counters, marker, root, line] = run.query([
+    let [stream, flows, counters, marker, root, line] = run.query([
+        "select json_array(t.name, p.name, dur) from slice join process_track t on track_id = t.id \
+            join process p using (upid) where slice.name = '(name lost)'",
         "select json_group_array(json_array(a, b, c, d, e, f)) from (select o.name a, op.name b, i.name c, \
             ip.name d, i.ts - o.ts e, count(*) f from flow \
             join slice o on o.id = slice_out join thread_track ot on o.track_id = ot.id \
@@ -161,6 +184,7 @@ fn perfetto_has_flows_counters_and_markers() {
         "select extract_arg(arg_set_id, 'debug.line') from slice where extract_arg(arg_set_id, 'debug.region') = 'main'",
     ]);
     let (first, last) = ("rank 0 app", "rank 2 app");
+    assert_eq!(stream, json!(["gpu0 s7", last, 20]));
     assert_eq!(
         flows,
         json!([

@@ -71,6 +71,7 @@ pub(super) struct Archive {
     groups: Value,
     threads: Vec<String>,
     pub processes: Vec<String>,
+    pub streams: Value,
     pub kinds: Value,
     pub traffic: Value,
     pub counters: Value,

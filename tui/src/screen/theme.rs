@@ -116,7 +116,7 @@ impl Theme {
         let (letter, colour) = match reason {
             WaitReason::Lock => ("L", Color::Magenta),
             WaitReason::Condition => ("C", Color::LightMagenta),
-            WaitReason::Join => ("J", Color::Blue),
+            WaitReason::Join => ("J", Color::LightBlue),
             WaitReason::Sleep => ("S", Color::LightBlue),
             WaitReason::Io => ("I", Color::Cyan),
             WaitReason::Poll => ("P", Color::LightCyan),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashSet;
 use vtop_shared::ids::{RegionId, ThreadKey};
 use vtop_shared::points::Point;
 use vtop_shared::profile::{Profile, Span};
@@ -13,6 +14,7 @@ use super::encoding::Field::{self, Byte, Number};
 use super::job::{Job, RECEIVE, SEND};
 use super::locations::{Location, Locations, Owner};
 use super::metrics::{Extent, Metrics};
+use super::regions::is_collective;
 use super::{DEFINITION_CHUNK_BYTES, LOCATIONS, MARKERS, c_string};
 use crate::export::numbering::Numbering;
 use crate::export::readings::Reading;
@@ -21,6 +23,8 @@ use crate::export::timeline::{Sink, Step};
 
 const ENTER: u8 = 12;
 const LEAVE: u8 = 13;
+
+const MAX_HELD: usize = 1 << 18;
 
 const MARKER_KIND: u8 = 5;
 const MARKER: u8 = 6;
@@ -35,6 +39,7 @@ pub struct Events<'a> {
     pub locations: Locations,
     pub job: Job<'a>,
     pub metrics: Metrics,
+    collectives: FxHashSet<RegionId>,
     marker_path: PathBuf,
     markers: Option<Chunks>,
 }
@@ -52,7 +57,9 @@ impl<'a> Events<'a> {
         }
         let (span, marker_path) = (subject.span(), directory.join(MARKERS));
         let metrics = Metrics::default();
-        Ok(Self { span, regions, locations, job, metrics, marker_path, markers: None })
+        let collectives = profile.regions.iter().filter(|(_, region)| is_collective(&region.name));
+        let collectives = collectives.map(|(&id, _)| id).collect();
+        Ok(Self { span, regions, locations, job, metrics, collectives, marker_path, markers: None })
     }
 
     /// A reading may be later than the next event of its thread, so each host has a location for them.
@@ -79,6 +86,10 @@ impl<'a> Events<'a> {
 
     #[inline(never)]
     fn add_point(&mut self, location: &mut Location, at_ns: u64, point: &Point) {
+        if let Point::Collective(collective) = point {
+            self.job.add_collective(location, at_ns, collective);
+        }
+        location.release();
         match point {
             Point::Marker { text, value: None } => self.add_marker(location.id, at_ns, text),
             Point::Marker { text, value: Some(value) } => {
@@ -86,12 +97,11 @@ impl<'a> Events<'a> {
             }
             Point::Sent(message) => self.job.add_message(location, at_ns, SEND, message),
             Point::Received(message) => self.job.add_message(location, at_ns, RECEIVE, message),
-            Point::Collective(collective) => self.job.add_collective(location, at_ns, collective),
             Point::Transfer(transfer) => self.job.add_transfer(location, at_ns, transfer),
             &Point::Sample { counter, value } => {
                 self.metrics.add(location, at_ns, (counter, Extent::Location(location.id)), value);
             }
-            Point::FlowStart(_) | Point::FlowEnd(_) => {}
+            Point::Collective(_) | Point::FlowStart(_) | Point::FlowEnd(_) => {}
         }
     }
 
@@ -125,7 +135,21 @@ impl Sink for Events<'_> {
             Step::Point(point) => return self.add_point(location, at_ns, point),
             Step::BeginState(_) | Step::EndState => return,
         };
-        location.file.put_event(at_ns, kind, self.regions.add(region).0);
+        let (number, _) = self.regions.add(region);
+        if location.held_depth == 0 {
+            location.file.put_event(at_ns, kind, number);
+            location.held_depth = (kind == ENTER && self.collectives.contains(&region)).into();
+            return;
+        }
+        location.held.push((at_ns, kind, number));
+        if kind == ENTER {
+            location.held_depth += 1
+        } else {
+            location.held_depth -= 1
+        }
+        if location.held_depth == 0 || location.held.len() == MAX_HELD {
+            location.release();
+        }
     }
 
     fn flush(&mut self, location: &mut Location) -> io::Result<()> {

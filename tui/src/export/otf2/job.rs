@@ -43,7 +43,7 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         let mut traced = BTreeMap::new();
-        for &key in profile.threads.keys() {
+        for (&key, _) in profile.threads.iter().filter(|(_, thread)| !thread.is_stream()) {
             if let Some(rank) = profile.rank_of(key.image) {
                 traced.entry(rank).or_insert(key);
             }
@@ -69,13 +69,14 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// It begins with the location's latest event, which is the entry to its call.
+    /// It begins with the latest event that is not held, which is the entry to its call.
     pub fn add_collective(&mut self, to: &mut Location, at_ns: u64, it: &Collective) {
         if let Some((communicator, root)) = self.place(to, it.communicator, it.root) {
             // OTF2 numbers the operations in the same order.
             let (operation, communicator) = (Byte(it.operation as u8), Number(communicator));
             let (sent, received) = (Number(it.sent_bytes), Number(it.received_bytes));
             to.file.put_long_event(to.file.latest_ns().unwrap_or(at_ns), COLLECTIVE_BEGIN, &[]);
+            to.release();
             let fields = [operation, communicator, root, sent, received];
             to.file.put_long_event(at_ns, COLLECTIVE_END, &fields);
         }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::{HostId, ImageKey, ThreadKey};
+use vtop_shared::profile::Thread;
 
 use super::definitions::Definitions;
 use super::encoding::Chunks;
@@ -20,6 +21,7 @@ const LOCATION: u8 = 14;
 const ROOT: Field = Number(0);
 const PROCESS: Field = Byte(1);
 const THREAD: Field = Byte(1);
+const ACCELERATOR: Field = Byte(2);
 const STREAM: Field = Byte(2);
 const METRIC: Field = Byte(3);
 
@@ -35,6 +37,8 @@ pub enum Owner {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Group {
     Process(ImageKey),
+    /// The GPU streams of a process.
+    Streams(ImageKey),
     Untraced(u32),
     Counters(HostId),
 }
@@ -43,6 +47,20 @@ pub struct Location {
     pub id: u64,
     pub owner: Owner,
     pub file: Chunks,
+    /// The entries and exits inside a collective's call. They wait for its end, as only that tells
+    /// whether there is a beginning to write before them.
+    pub held: Vec<(u64, u8, u64)>,
+    /// How many calls are open from the collective's on, while events are held.
+    pub held_depth: u32,
+}
+
+impl Location {
+    pub fn release(&mut self) {
+        self.held_depth = 0;
+        self.held
+            .drain(..)
+            .for_each(|(at_ns, kind, region)| self.file.put_event(at_ns, kind, region));
+    }
 }
 
 /// The tree node of each collector. Those of one machine share theirs.
@@ -79,7 +97,7 @@ impl Locations {
     pub fn open(&mut self, owner: Owner) -> Location {
         let id = self.id(owner);
         let file = Chunks::new(self.directory.join(format!("{id}.evt")), EVENT_CHUNK_BYTES);
-        Location { id, owner, file }
+        Location { id, owner, file, held: Vec::new(), held_depth: 0 }
     }
 
     pub fn close(&mut self, Location { id, file, .. }: Location) -> io::Result<()> {
@@ -107,16 +125,12 @@ impl Locations {
         let mut nodes = Numbering::default();
         for (id, &owner) in self.owners.iter() {
             let (host, group, kind, name) = match owner {
-                Owner::Thread(key)
-                    if profile.threads.get(&key).is_some_and(|it| it.is_stream()) =>
-                {
-                    (
-                        Some(key.image.host),
-                        Group::Process(key.image),
-                        STREAM,
-                        names::thread(profile, key),
-                    )
-                }
+                Owner::Thread(key) if profile.threads.get(&key).is_some_and(Thread::is_stream) => (
+                    Some(key.image.host),
+                    Group::Streams(key.image),
+                    STREAM,
+                    names::thread(profile, key),
+                ),
                 Owner::Thread(key) => {
                     let tid = profile.threads.get(&key).map(|thread| format!(" {}", thread.tid));
                     let name = names::thread(profile, key) + &tid.unwrap_or_default();
@@ -141,11 +155,17 @@ impl Locations {
             if is_new {
                 let name = definitions.string(&match group {
                     Group::Process(image) => names::process(profile, image),
+                    Group::Streams(image) => format!("GPU of {}", names::process(profile, image)),
                     Group::Untraced(rank) => format!("rank {rank}"),
                     Group::Counters(_) => "vtop".into(),
                 });
                 let node = host.map_or(ROOT, |host| hosts.node(host));
-                definitions.put(LOCATION_GROUP, &[Number(number), name, PROCESS, node, Undefined]);
+                let (kind, creator) = match group {
+                    Group::Streams(image) => (ACCELERATOR, groups.get(&Group::Process(image))),
+                    _ => (PROCESS, None),
+                };
+                let creator = creator.map_or(Undefined, Number);
+                definitions.put(LOCATION_GROUP, &[Number(number), name, kind, node, creator]);
             }
             let (name, events) = (definitions.string(&name), Number(self.events[&id]));
             definitions.put(LOCATION, &[Number(id), name, kind, events, Number(number)]);

@@ -58,12 +58,15 @@ pub fn define(definitions: &mut Definitions, regions: &Numbering<RegionId>, rows
 fn paradigm(group: &str) -> Paradigm {
     match group {
         "MPI" => Paradigm::Mpi,
-        "GPU" => Paradigm::Cuda,
+        "CUDA" | "GPU" | "GPU memory" => Paradigm::Cuda,
         "User" => Paradigm::User,
-        _ if group.starts_with("CUDA") => Paradigm::Cuda,
         _ if group.starts_with("OMP") || group == "OpenMP" => Paradigm::OpenMp,
         _ => Paradigm::Compiler,
     }
+}
+
+pub fn is_collective(name: &str) -> bool {
+    !matches!(role(name), Role::Function | Role::PointToPoint | Role::OneSided)
 }
 
 /// By the names that the MPI standard gives.

@@ -11,6 +11,7 @@ use proptest::test_runner::{Config, RngSeed};
 use ratatui::layout::Size;
 use ratatui::style::Color;
 use rustix::process::Signal;
+use vtop_shared::profile::usage::FileUse;
 use vtop_shared::profile::{Ending, Notice, Profile, Scope, Source, Span, Timing};
 use vtop_shared::protocol::{Control, Update};
 
@@ -43,19 +44,25 @@ fn mouse(kind: MouseEventKind, column: u16, row: u16) -> Message {
 fn views_at_80x24() {
     insta::assert_snapshot!(tour(
         usual(),
-        &["1", "\r", "2", "v", "3jjhhhhhh", "4", "1?", "!", "1p"]
+        &["1", "\r", "2", "v", "3jjhhhhhh", "4", "5", "7", "8", "1?", "!", "1p"]
     ));
 }
 
 #[test]
 fn views_at_60x16() {
     let screen = Screen::new(MONOCHROME_ASCII, 60, 16);
-    insta::assert_snapshot!(tour(screen, &["1", "\r", "2", "3", "4", "6", "8", "q"]));
+    insta::assert_snapshot!(tour(
+        screen,
+        &["1", "\r", "2", "v", "3", "4", "5", "6", "7", "8", "q"]
+    ));
 }
 
 #[test]
 fn views_at_200x60() {
-    insta::assert_snapshot!(tour(Screen::new(RICH, 200, 60), &["1", "2", "3"]));
+    insta::assert_snapshot!(tour(
+        Screen::new(RICH, 200, 60),
+        &["1", "\r", "2", "v", "3", "4", "5", "7", "8"]
+    ));
 }
 
 #[test]
@@ -273,6 +280,46 @@ fn findings_need_a_second_and_five_percent_and_doubts_come_first() {
     );
     profile.pauses.push(Span { start_ns: 0, end_ns: MS });
     assert_eq!(sentences(&profile), [""; 0]);
+}
+
+fn headline(profile: &Profile) -> String {
+    findings(profile, &profile.rows(Scope::All)).remove(0).sentence
+}
+
+#[test]
+fn a_slow_file_is_named_but_a_pipe_is_not() {
+    let mut profile = second(1);
+    let synced =
+        FileUse { syncs: 40, sync_ns: 900 * MS, writes: 40, write_ns: MS, ..FileUse::default() };
+    let read = FileUse { reads: 1, read_ns: 1000 * MS, ..FileUse::default() };
+    profile.threads.get_mut(&MAIN).unwrap().usage.files =
+        [("/var/db/journal".into(), synced), ("pipe".into(), read)].into();
+    assert_eq!(headline(&profile), "Syncing journal takes 45% of the time, in 40 calls.");
+}
+
+#[test]
+fn a_serial_phase_needs_idle_workers_and_not_just_helpers() {
+    let with_worker = |busy_ms| {
+        let mut profile = second(1);
+        let times = &mut profile.threads.get_mut(&WORKER).unwrap().times;
+        (times.busy_ns, times.idle_ns) = (busy_ms * MS, (1000 - busy_ms) * MS);
+        headline(&profile)
+    };
+    assert_eq!(
+        with_worker(100),
+        "Thread solver 48213 works alone 90%+ of the time, with 1 other idle."
+    );
+    assert!(
+        with_worker(10).starts_with("stencil_sweep")
+            && with_worker(900).starts_with("stencil_sweep")
+    );
+}
+
+#[test]
+fn a_wait_is_placed_under_the_programs_own_function() {
+    let mut profile = second(1);
+    add(&mut profile, MAIN, &["main", "pthread_outer", "pthread_inner_lock"], 4, 900);
+    assert_eq!(headline(&profile), "Waiting in pthread_inner_lock, mostly under main, takes 45%.");
 }
 
 #[test]

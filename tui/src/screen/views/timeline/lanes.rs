@@ -61,8 +61,11 @@ pub fn sight(lane: &Lane, part: Part, column: usize, scene: &Scene) -> Sight {
             cell.map_or(Sight::State(state), Sight::Calls)
         }
         (_, Some(state @ ThreadState::Blocked)) => {
-            let mut regions = lane.depths.iter().rev().filter_map(cell_of).filter_map(region_of);
-            let reason = regions.find_map(|region| reason_in(lane, region, scene));
+            let reason = chain(lane, column).last().and_then(|&it| reason_in(lane, it, scene));
+            let reason = reason.or_else(|| {
+                let mut regions = lane.depths.iter().filter_map(cell_of).filter_map(region_of);
+                regions.find_map(|region| reason_in(lane, region, scene))
+            });
             reason.filter(|&it| it != WaitReason::Other).map_or(Sight::State(state), Sight::Wait)
         }
         (_, state) => state.map_or(Sight::Nothing, Sight::State),
@@ -83,6 +86,28 @@ fn reason_in(lane: &Lane, region: RegionId, scene: &Scene) -> Option<WaitReason>
 pub fn innermost_call(lane: &Lane, column: usize) -> Option<Cell> {
     let cells = lane.depths.iter().rev().filter_map(|cells| cells.get(column));
     cells.copied().find(|cell| matches!(cell, Cell::Call { .. }))
+}
+
+/// The calls in a column that are known to be within each other, outermost first. Below many calls,
+/// those of the next depth may belong to any of them.
+pub fn chain(lane: &Lane, column: usize) -> Vec<RegionId> {
+    let (mut regions, mut outer) = (Vec::new(), Span { start_ns: 0, end_ns: u64::MAX });
+    for &cell in lane.depths.iter().filter_map(|cells| cells.get(column)) {
+        match cell {
+            Cell::Call { region, span }
+                if outer.start_ns <= span.start_ns && span.end_ns <= outer.end_ns =>
+            {
+                regions.push(region);
+                outer = span;
+            }
+            Cell::Many { region, .. } => {
+                regions.push(region);
+                break;
+            }
+            _ => break,
+        }
+    }
+    regions
 }
 
 pub fn region_of(cell: Cell) -> Option<RegionId> {

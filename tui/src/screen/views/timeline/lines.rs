@@ -103,18 +103,22 @@ impl Layout {
         lines
     }
 
-    /// A process of one thread needs no heading. Ranks start folded unless all their threads fit.
+    /// A process of one thread needs no heading. Ranks start folded unless all their threads fit,
+    /// and their launcher does in any case.
     fn group(&mut self, profile: &Profile, threads: &[ThreadKey], rows: usize) -> Vec<Line> {
         let processes: Vec<_> = threads.chunk_by(|a, b| a.image == b.image).collect();
-        let headings = processes.iter().filter(|threads| threads.len() > 1).count();
-        let all_fit = threads.len() + headings <= rows;
+        let is_rank = |threads: &[ThreadKey]| profile.rank_of(threads[0].image).is_some();
+        let rows_of =
+            |own: &&[ThreadKey]| if is_rank(own) && own.len() > 1 { own.len() + 1 } else { 1 };
+        let all_fit = processes.iter().map(rows_of).sum::<usize>() <= rows;
+        let has_ranks = processes.iter().any(|own| is_rank(own));
         self.groups.clear();
         let mut lines = Vec::new();
         for own in &processes {
             let image = own[0].image;
             let mut is_open = true;
             if processes.len() > 1 {
-                let usual = all_fit || profile.rank_of(image).is_none();
+                let usual = !has_ranks || all_fit && is_rank(own);
                 is_open = own.len() == 1 || self.processes.get(&image).copied().unwrap_or(usual);
                 self.groups.insert(image, Group { threads: own.len(), is_open });
                 lines.extend(

@@ -79,8 +79,8 @@ impl<'a> Selection<'a> {
             Part::Depth(depth) => usize::from(depth) + 1,
             _ => usize::MAX,
         };
-        let cells = self.lane.depths.iter().take(depths).filter_map(|row| row.get(self.column));
-        let regions: Vec<_> = cells.map_while(|&cell| lanes::region_of(cell)).collect();
+        let mut regions = lanes::chain(self.lane, self.column);
+        regions.truncate(depths);
         if pen.room() >= MIN_CHAIN_CELLS {
             pen.chain(regions.into_iter().rev().map(|region| scene.model.name(region)));
         }
