@@ -51,7 +51,12 @@ fn loops_are_found_with_their_lines_and_jumps_back_are_not() {
             });
             lines.collect::<Vec<_>>()
         };
-        assert_eq!(loops("nested"), [(6, 9, None), (8, 9, Some(0))], "{compiler}");
+        // Unoptimised, Clang has a jump on the line of a closing brace.
+        let nested = loops("nested");
+        assert!(
+            matches!(nested[..], [(6, 9..=10, None), (8, 9, Some(0))]),
+            "{compiler}: {nested:?}"
+        );
         assert_eq!(loops("straight"), [], "{compiler}");
         let machine = loops("machine");
         assert!(matches!(machine[..], [(22..=23, 28..=31, None), ..]), "{compiler}: {machine:?}");
