@@ -1,7 +1,6 @@
 //! What the ranks of an MPI job send to each other. All of it is exact, and counted at one end.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -60,13 +59,10 @@ impl Matrix {
     fn add_steps(&mut self, from: u32, steps: impl IntoIterator<Item = (u32, Volume)>) {
         let row = self.steps.entry(from).or_default();
         for (to, step) in steps {
-            let mut entry = match row.entry(to) {
-                Entry::Occupied(entry) => entry,
-                Entry::Vacant(entry) => entry.insert_entry(Volume::default()),
-            };
-            entry.get_mut().add(&step);
-            if *entry.get() == Volume::default() {
-                entry.remove();
+            let sum = row.entry(to).or_default();
+            sum.add(&step);
+            if *sum == Volume::default() {
+                row.remove(&to);
             }
         }
         if row.is_empty() {

@@ -166,12 +166,12 @@ pub fn size_class(bytes: u64) -> u32 {
 
 /// Whether a message or a collective goes on the timeline. Both ends know all that this depends on.
 ///
-/// The first thousand of a channel do, and then ever fewer bursts of eight, down to one in 256.
+/// The first thousand of a channel do, and then ever fewer bursts of eight, down to one in 1,024.
 /// Beside a large message, its point costs nothing.
 #[inline]
 pub fn is_shown(sequence: u64, bytes: u64) -> bool {
     const LARGE_BYTES: u64 = 64 << 10;
-    let halvings = size_class(sequence >> 10).min(8);
+    let halvings = (2 * size_class(sequence >> 10)).min(10);
     (sequence >> 3).trailing_zeros() >= halvings || bytes >= LARGE_BYTES
 }
 
@@ -183,7 +183,7 @@ mod tests {
     fn a_channel_is_thinned_ever_more_but_never_falls_silent() {
         let shown = |from: u64| (from..from + 2048).filter(|&it| is_shown(it, 8)).count();
         assert!((0..1024).all(|sequence| is_shown(sequence, 0)));
-        assert_eq!([shown(2048), shown(1 << 17), shown(1 << 40)], [512, 8, 8]);
+        assert_eq!([shown(2048), shown(1 << 17), shown(1 << 40)], [128, 8, 8]);
         assert!(is_shown((1 << 40) + 9, 1 << 20));
     }
 

@@ -238,7 +238,10 @@ fn join(mpi: Library) -> Option<Communicator> {
 pub fn join_late(mpi: Library) -> Option<()> {
     mpi.is_running().then(|| mpi.join())??;
     process::report(Fault::MpiJoinedLate);
-    state::with(|state| Some(state.forget_handles()));
+    state::with(|state| {
+        state.forget_handles();
+        Some(())
+    });
     join(mpi).map(drop)
 }
 

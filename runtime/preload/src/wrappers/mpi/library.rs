@@ -227,8 +227,13 @@ impl Library {
         unsafe { (status as *const i32).add(self.constants.source_at).cast::<[i32; 2]>().read() }
     }
 
+    /// `status` must have been filled in by MPI. This delays the answer to every message.
     #[inline(always)]
     pub fn received_bytes(self, status: usize) -> Option<u64> {
+        if self.record.abi == Abi::OpenMpi as u32 {
+            // SAFETY: its `mpi.h` ends a status with the bytes, after four `int`s.
+            return Some(unsafe { (status as *const u64).add(2).read_unaligned() });
+        }
         let given = [status as u64, self.predefined(Predefined::Byte)];
         let small = self.ask(Query::GetCount, given)? as i32;
         u64::try_from(small).ok().or_else(|| self.ask(Query::GetElements, given))

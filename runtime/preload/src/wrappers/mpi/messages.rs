@@ -194,7 +194,7 @@ fn transfer(
     if result != SUCCESS {
         // A receive fails mostly because its message is too long, and that is gone all the same.
         let number = outgoing.and_then(|it| it.1).filter(|_| incoming.is_none());
-        number.map(|number| state::with(|state| Some(number.give_back(state))));
+        state::with(|state| number.map(|number| number.give_back(state)));
         return Some(result);
     }
     outgoing.filter(|_| form != Form::Persistent).inspect(|it| it.0.count(1));

@@ -137,7 +137,10 @@ pub fn free(call: &Call) -> Option<i32> {
             state.unnumbered_receives -= u32::from(request.is_unnumbered_receive());
             // Nobody will learn whether it was cancelled in time. For a receive that is the rule.
             let is_receive = matches!(request.operation, Operation::Receive(_));
-            Some(request.number.filter(|_| request.is_doubtful && is_receive)?.give_back(state))
+            request
+                .number
+                .filter(|_| request.is_doubtful && is_receive)
+                .map(|it| it.give_back(state))
         })
     })
 }
@@ -207,7 +210,7 @@ fn end(mpi: Library, handle: Handle, date: u64, status: Option<usize>) -> Option
         if let Operation::Send(message) = request.operation {
             message.count(-1);
         }
-        return state::with(|state| Some(request.number?.give_back(state)));
+        return state::with(|state| request.number.map(|it| it.give_back(state)));
     }
     let Operation::Receive(receive) = request.operation else { return None };
     receive.arrive(mpi, request.number, status)

@@ -99,7 +99,7 @@ impl View for Mpi {
         canvas.rule(panel.position, &self.lines.position());
         match self.lines.selected().filter(|_| self.is_on_table) {
             Some(Line(it)) => draw_extremes(canvas, panel.selection, it),
-            None => drop(canvas.pen(panel.selection).cut(&selected, PLAIN)),
+            None => _ = canvas.pen(panel.selection).cut(&selected, PLAIN),
         }
         let mut marks = vec![("WAIT", STRONG, "idle in MPI"), ("~", STRONG, "estimate")];
         let shades = matrix::shades(canvas.theme).concat();
