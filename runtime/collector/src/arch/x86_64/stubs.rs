@@ -167,7 +167,7 @@ impl<'a> Assembler<'a> {
         let stub = self.start_stub(entry);
         self.put(&[JMP, 0, 0, 0, 0]);
         let slot_word =
-            slot * SLOT_BYTES as u32 | SCREENED | if count_only { COUNT_ONLY } else { 0 };
+            (slot * SLOT_BYTES as u32) | SCREENED | if count_only { COUNT_ONLY } else { 0 };
         let (site, resume) = (entry.displaced.start, self.out.code.len());
         self.pending.push(Pending { site, slot_word, resume, is_short: false });
         if let Some(wrapper) = wrapper {
