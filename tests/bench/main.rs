@@ -13,6 +13,7 @@ mod measure;
 mod mpi;
 mod nodes;
 mod openmp;
+mod regions;
 mod resources;
 mod usage;
 mod workloads;
@@ -25,9 +26,10 @@ use workloads::Workload;
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 17] = [
+const SECTIONS: [Section; 18] = [
     ("calls", calls::cost_per_call),
     ("wrappers", wrappers::cost_per_pair),
+    ("regions", regions::cost_per_region),
     ("mpi", mpi::round_trip),
     ("lammps", mpi::lammps),
     ("openmp", openmp::cost_per_construct),
