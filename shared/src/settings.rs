@@ -6,6 +6,7 @@ use clap::builder::BoolishValueParser;
 
 use crate::filter::FilterOptions;
 use crate::perf_events::PerfEvent;
+use crate::profile::Notice;
 
 /// Below this the summaries of a short run would already be over budget.
 const MIN_BUDGET_BYTES: u64 = 1 << 20;
@@ -72,9 +73,13 @@ pub struct Settings {
     /// Read counter plugins: Power_pkg is the metric pkg of libPower.so
     #[arg(long, env = "VTOP_PLUGINS", value_name = "PLUGIN_METRIC", value_delimiter = ':', value_parser = parse_metric)]
     pub plugins: Vec<String>,
+
+    /// What there is to say about other tools' variables.
+    #[arg(skip)]
+    pub notices: Vec<Notice>,
 }
 
-pub fn parse_metric(text: &str) -> Result<String, String> {
+fn parse_metric(text: &str) -> Result<String, String> {
     match text.split_once('_') {
         Some((plugin, metric)) if !plugin.is_empty() && !metric.is_empty() => Ok(text.into()),
         _ => Err("expected a plugin, an underscore and a metric, such as Power_pkg".into()),

@@ -31,6 +31,14 @@ pub struct CollectArgs {
     settings: Settings,
 }
 
+impl CollectArgs {
+    /// Its settings and its program.
+    pub fn preloaded_run(&mut self) -> Option<(&mut Settings, PathBuf)> {
+        let program = std::fs::read_link(format!("/proc/{}/exe", self.preloaded));
+        Some((&mut self.settings, program.unwrap_or_default()))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Addresses {
     /// For the runtime.

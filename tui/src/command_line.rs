@@ -16,7 +16,9 @@ use crate::attach::Subject;
 use crate::collect::CollectArgs;
 use crate::diff::DiffArgs;
 use crate::export::ExportArgs;
+use crate::foreign;
 use crate::job::JobPart;
+use crate::job::options;
 use crate::job::remote::Target;
 use crate::report::ReportArgs;
 
@@ -90,6 +92,8 @@ pub enum Command {
     Doctor,
     /// Print the path of libvtop.so, for LD_PRELOAD or linking
     RuntimePath,
+    /// Print the directory of vtop.h, vtop.f90 and the headers for VampirTrace and APEX
+    IncludePath,
     #[command(hide = true)]
     Collect(CollectArgs),
     #[command(hide = true, subcommand)]
@@ -155,7 +159,21 @@ impl CommandLine {
             let sees_heap = settings.resources || settings.mark_allocations.is_none();
             ensure!(sees_heap, "--mark-allocations needs --resources=on");
         }
+        if let Some((settings, program)) = line.new_run() {
+            foreign::adopt(settings, options::given(&matches), &program)?;
+        }
         Ok(line)
+    }
+
+    /// The settings and the program, if this is to begin a run.
+    fn new_run(&mut self) -> Option<(&mut Settings, PathBuf)> {
+        let run = match &mut self.command {
+            None => &mut self.run,
+            Some(Command::Record { run, .. }) => run,
+            Some(Command::Collect(args)) => return args.preloaded_run(),
+            Some(_) => return None,
+        };
+        Some((&mut run.settings, run.program.first()?.into()))
     }
 
     pub fn run_args(&self) -> Option<&RunArgs> {

@@ -8,6 +8,8 @@ mod diff;
 mod doctor;
 mod export;
 mod findings;
+mod foreign;
+mod headers;
 mod inherited;
 mod job;
 mod launch;
@@ -17,6 +19,7 @@ mod text;
 
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::process::ExitCode;
 
 use vtop_shared::filter::Filter;
@@ -84,14 +87,16 @@ fn run(line: CommandLine) -> anyhow::Result<u8> {
             }
         }
         Command::Doctor => doctor::run()?,
-        Command::RuntimePath => {
-            let line = [Cache::install()?.library().as_os_str().as_bytes(), b"\n"].concat();
-            report::check_printed(io::stdout().write_all(&line))?;
-        }
+        Command::RuntimePath => print_path(Cache::install()?.library())?,
+        Command::IncludePath => print_path(&headers::install(&Cache::install()?)?)?,
         Command::JobPart(part) => return job::run(part),
         Command::Collect(args) => collect::run(args)?,
     }
     Ok(0)
+}
+
+fn print_path(path: &Path) -> anyhow::Result<()> {
+    report::check_printed(io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat()))
 }
 
 /// `vtop` without a subcommand.

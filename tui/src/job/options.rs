@@ -7,6 +7,7 @@ use clap::{Arg, ArgMatches, Args, Command, CommandFactory, FromArgMatches};
 use vtop_shared::settings::Settings;
 
 use crate::command_line::CommandLine;
+use crate::foreign::Variables;
 
 fn table() -> Command {
     Settings::augment_args(Command::new("vtop").no_binary_name(true))
@@ -15,7 +16,13 @@ fn table() -> Command {
 /// Those from variables too, which a launcher need not pass on.
 pub fn own() -> Vec<String> {
     let Ok(matches) = CommandLine::command().try_get_matches() else { return Vec::new() };
-    words(matches.subcommand().map_or(&matches, |(_, matches)| matches))
+    let translation = Variables::read().translate();
+    translation.and_then(|it| it.complete(given(&matches))).unwrap_or_else(|_| given(&matches))
+}
+
+/// Without those that other tools' variables stand for.
+pub fn given(matches: &ArgMatches) -> Vec<String> {
+    words(matches.subcommand().map_or(matches, |(_, matches)| matches))
 }
 
 fn words(matches: &ArgMatches) -> Vec<String> {

@@ -131,7 +131,7 @@ impl Run {
         let mut first = Profile::default();
         let counting =
             Counting::open(prepared, perf.as_ref().err(), &job.settings.counters, &mut first);
-        first.notices.extend(notice);
+        first.notices.extend(notice.into_iter().chain(job.settings.notices.iter().cloned()));
         first.notices.extend(filter.needs_stacks().then(notices::filter_times_all));
         let perf = perf.ok();
 
