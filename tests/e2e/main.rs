@@ -3,6 +3,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod api;
 mod cluster;
 mod commands;
 mod comparing;

@@ -10,6 +10,7 @@ use super::sheet::{Sheet, field};
 use super::views::thread_name;
 use crate::text::{self, Charset};
 
+const UNIT_CELLS: usize = 8;
 pub const OUTSIDE_REGIONS: &str = "(no region)";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -64,8 +65,12 @@ pub fn with_zeros(profile: &Profile, mut counts: Counts) -> Counts {
 /// `whole` spells a plain whole number.
 pub fn spell(value: f64, unit: &str, charset: Charset, whole: fn(u64) -> String) -> String {
     match unit {
-        Counter::NANOSECONDS => charset.duration(value as u64),
-        Counter::BYTES => text::bytes(value as u64),
+        Counter::NANOSECONDS if value >= 0.0 => charset.duration(value as u64),
+        Counter::BYTES if value >= 0.0 => text::bytes(value as u64),
+        _ if !unit.is_empty() => {
+            format!("{} {}", spell(value, "", charset, whole), charset.name(unit, UNIT_CELLS))
+        }
+        _ if value != 0.0 && !(0.01..1e18).contains(&value.abs()) => format!("{value:.2e}"),
         _ if value >= 100.0 || (value >= 0.0 && value.fract() == 0.0) => {
             whole(value.round() as u64)
         }

@@ -61,6 +61,7 @@ struct Region<'a> {
     self_estimated: bool,
     total_estimated: bool,
     callers: Vec<Caller<'a>>,
+    parents: Vec<Parent<'a>>,
     blocked_ns: Blocked,
     #[serde(flatten)]
     counters: Counters<'a>,
@@ -72,6 +73,13 @@ struct Caller<'a> {
     calls: u64,
     total_ns: u64,
     estimated: bool,
+}
+
+/// Of a task.
+#[derive(Serialize)]
+struct Parent<'a> {
+    name: &'a str,
+    tasks: u64,
 }
 
 #[derive(Serialize)]
@@ -197,6 +205,7 @@ pub fn write_rows<'a>(
 
 fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Region<'_>> {
     let mut callers = callers_by_callee(profile);
+    let births = profile.births();
     let mut counts = profile.counts_by_region(Scope::All);
     let mut blocked = BTreeMap::<_, Blocked>::new();
     for ((region, reason), idle_ns) in profile.waits(Scope::All) {
@@ -224,6 +233,9 @@ fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Re
             self_estimated: row.self_is_estimate,
             total_estimated: row.total_is_estimate,
             callers: callers.collect(),
+            parents: (births.range((row.id, RegionId(0))..=(row.id, RegionId(u64::MAX))))
+                .map(|(&(_, parent), &tasks)| Parent { name: profile.region_name(parent), tasks })
+                .collect(),
             blocked_ns: blocked.remove(&Some(row.id)).unwrap_or_default(),
             counters: named(profile, &counts.remove(&row.id).unwrap_or_default()),
             ..defined(profile, row.id)

@@ -234,6 +234,7 @@ fn json_has_every_field_and_null_for_what_was_not_measured() {
             "p99_ns": 125 * MS, "max_ns": 125 * MS, "estimated": false, "self_estimated": false,
             "total_estimated": false, "counters": {}, "estimated_counters": [], "blocked_ns": {},
             "callers": [{"name": "main", "calls": 4, "total_ns": 500 * MS, "estimated": false}],
+            "parents": [],
         })
     );
     let sampled = ["calls", "min_ns", "p50_ns", "p99_ns", "max_ns"].map(|key| regions[3].get(key));
