@@ -3,6 +3,9 @@
 #[path = "../harness/mod.rs"]
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 mod harness;
+#[path = "../e2e/screen/terminal.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod terminal;
 
 mod accuracy;
 mod calls;
@@ -15,6 +18,7 @@ mod nodes;
 mod openmp;
 mod regions;
 mod resources;
+mod screen;
 mod usage;
 mod workloads;
 mod wrappers;
@@ -26,7 +30,7 @@ use workloads::Workload;
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 18] = [
+const SECTIONS: [Section; 20] = [
     ("calls", calls::cost_per_call),
     ("wrappers", wrappers::cost_per_pair),
     ("regions", regions::cost_per_region),
@@ -44,6 +48,8 @@ const SECTIONS: [Section; 18] = [
     ("startup", resources::startup),
     ("processes", resources::processes),
     ("exports", exports::exports),
+    ("screen", screen::live),
+    ("view", screen::replay),
     ("nodes", nodes::refresh),
 ];
 
