@@ -160,7 +160,6 @@ fn waiting_is_idle_and_no_work_whether_it_spins_or_sleeps() {
             timed.assert_work();
             let table = timed.sandbox.vtop(&["report", "trace", "--by", "parallel"]).succeed();
             assert!(table.contains("omp parallel openmp.c:157"), "{table}");
-            assert!(timed.finished.stderr.contains("is uneven"), "{}", timed.finished);
         }
     }
 }

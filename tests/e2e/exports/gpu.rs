@@ -15,7 +15,8 @@ fn streams_have_their_kernels_and_the_flows_from_their_launches() {
     let found = run.query([
         "select json_array(count(*), round(sum(dur), -4)) from slice join track on track_id = track.id \
          where track.name like 'gpu0 s7%' and slice.name in ('left', 'right')",
-        "select count(*) from flow join slice o on slice_out = o.id join slice i on slice_in = i.id \
+        "select count(*) from flow join slice a on slice_out = a.id join slice b on slice_in = b.id \
+         join slice o on a.parent_id = o.id join slice i on b.parent_id = i.id \
          where o.name = 'cuLaunchKernel' and i.name like 'axpy%' and o.ts <= i.ts + 1000",
     ]);
     assert_eq!([&found[0][0], &found[1]], [40, 500]);

@@ -58,7 +58,7 @@ fn keys_reach_a_pair_a_rank_and_a_region() {
     screen.press("7jjjjjj").line("rank 3 to rank 0: 400 messages, 412,000 bytes");
     screen.press("vvl").line("rank 3 to rank 1: 2 transfers, 128B written");
     screen.press("\t\r").line("-- callers");
-    screen.press("7\t\r").line("103");
+    screen.press("7\t\r").line("rank 3, whole run");
 }
 
 #[test]

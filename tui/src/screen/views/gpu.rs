@@ -135,7 +135,9 @@ impl View for Gpu {
         let has_two_rows = 2 * devices.len() <= room;
         for device in devices.into_iter().take(room) {
             draw_device(canvas, take_top(&mut panel.body, 1), device, scene);
-            draw_status(canvas, take_top(&mut panel.body, has_two_rows.into()), device, scene);
+            if has_two_rows && device.level(scene.model.shown(), Reading::MemoryTotal).is_some() {
+                draw_status(canvas, take_top(&mut panel.body, 1), device, scene);
+            }
         }
         self.draw_work(canvas, panel.body, scene);
         canvas.rule(panel.position, &self.list.position());
@@ -197,7 +199,7 @@ fn draw_device(canvas: &mut Canvas, area: Rect, device: &Device, scene: &Scene) 
         && !scene.model.has_ended()
         && !scene.model.is_paused()
     {
-        pen.at_end(&format!("  as of {} ago", theme.duration(age_ns)), theme.caution());
+        pen.at_end(&format!(" {} old", theme.duration(age_ns)), theme.caution());
     }
     pen.cut(&device.name, theme.faint());
 }
