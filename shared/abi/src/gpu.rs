@@ -82,7 +82,6 @@ pub struct Gpu {
     pub dropped_records: AtomicU64,
     /// The name of libcupti's path.
     pub library: AtomicU32,
-    pub experiment: AtomicU32,
     /// Both count records. Each side stores its own with release order.
     pub written: OwnLine<AtomicU64>,
     pub read: OwnLine<AtomicU64>,

@@ -261,5 +261,3 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream
   *count = __atomic_exchange_n(&dropped, 0, __ATOMIC_RELAXED);
   return CUPTI_SUCCESS;
 }
-
-CUptiResult cuptiFinalize(void) { return CUPTI_SUCCESS; }

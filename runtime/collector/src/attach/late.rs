@@ -12,8 +12,8 @@ const RUNTIMES: [(&[&str], &str); 2] = [
     ),
     (
         &["libcuda.so"],
-        "CUDA takes a tool only as it starts, so unless that is yet to come, kernels, copies and \
-         NVTX ranges are not shown. Start the program with `vtop PROG` for those.",
+        "CUDA may have started before vtop. Its kernels and copies then show from the next launch on, \
+         without the memory allocated so far, and NVTX ranges only in modules that have had none yet.",
     ),
 ];
 

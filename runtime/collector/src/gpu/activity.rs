@@ -33,9 +33,6 @@ pub fn prepare(gpu: &Gpu, settings: &Settings) {
     }
     let path = settings.cupti.iter().flat_map(|path| path.as_os_str().as_bytes());
     gpu.chosen_library.iter().zip(path).for_each(|(to, &byte)| to.store(byte, Relaxed));
-    if let Some(x) = std::env::var("VTOP_X").ok().and_then(|x| u32::from_str_radix(&x, 16).ok()) {
-        gpu.experiment.store(x, Relaxed);
-    }
 }
 
 /// A flush that a process has been asked for.

@@ -15,12 +15,7 @@ use crate::{clock, names, probe, process};
 
 /// CUPTI holds a buffer back until the last of its kernels has ended, so a large one would keep a
 /// busy GPU off the screen.
-fn buffer_bytes() -> usize {
-    match super::shared().map_or(0, |gpu| gpu.experiment.load(Relaxed) & 0xff) {
-        0 => 4096,
-        shift => 1 << shift,
-    }
-}
+const BUFFER_BYTES: usize = 4096;
 const BUFFERS_PER_MAPPING: usize = 64;
 
 /// Each starts with the address of the next.
@@ -44,17 +39,17 @@ impl Lock {
 pub extern "C" fn request(buffer: &mut *mut u8, bytes: &mut usize, max_records: &mut usize) {
     *buffer = FREE_LOCK.hold(|| {
         if FREE.load(Relaxed).is_null() {
-            let more = Mapping::anonymous(BUFFERS_PER_MAPPING * buffer_bytes());
+            let more = Mapping::anonymous(BUFFERS_PER_MAPPING * BUFFER_BYTES);
             let Some(more) = more.map(Mapping::leak) else { return ptr::null_mut() };
             for index in 0..BUFFERS_PER_MAPPING {
                 // SAFETY: it lies within the new mapping.
-                unsafe { free(more.cast::<u8>().add(index * buffer_bytes())) };
+                unsafe { free(more.cast::<u8>().add(index * BUFFER_BYTES)) };
             }
         }
         // SAFETY: the list is not empty, and holds what `free` has written.
         FREE.swap(unsafe { FREE.load(Relaxed).cast::<*mut u8>().read() }, Relaxed)
     });
-    (*bytes, *max_records) = (buffer_bytes(), 0);
+    (*bytes, *max_records) = (BUFFER_BYTES, 0);
 }
 
 /// # Safety
@@ -78,7 +73,7 @@ pub extern "C" fn complete(
         control.gpu.dropped_records.fetch_add(dropped as u64, Relaxed);
     }
     // One of another size is that of an earlier client.
-    if bytes == buffer_bytes() && !buffer.is_null() {
+    if bytes == BUFFER_BYTES && !buffer.is_null() {
         // SAFETY: CUPTI has given it back.
         FREE_LOCK.hold(|| unsafe { free(buffer) });
     }

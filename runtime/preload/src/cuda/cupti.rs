@@ -42,7 +42,6 @@ functions! {
     flush_all = c"cuptiActivityFlushAll" (u32);
     next_record = c"cuptiActivityGetNextRecord" (*mut u8, usize, &mut *const u64);
     dropped_records = c"cuptiActivityGetNumDroppedRecords" (*mut c_void, u32, &mut usize);
-    finalize = c"cuptiFinalize" ();
 }
 
 struct Loaded(UnsafeCell<Option<Cupti>>);

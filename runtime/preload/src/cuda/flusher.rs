@@ -92,9 +92,6 @@ fn run() {
         // A forced flush gives up on the kernels that are still running.
         (cupti.flush_all)(if ending == 0 { 0 } else { CUPTI_ACTIVITY_FLAG_FLUSH_FORCED });
         buffers::write_clock(cupti, control, kind::FLUSHED, ticks);
-        if ending == State::Yielded as u32 && gpu.experiment.load(Relaxed) & 1 << 17 != 0 {
-            (cupti.finalize)();
-        }
         if ending != 0 && is_own {
             gpu.state.store(ending, Release);
         }

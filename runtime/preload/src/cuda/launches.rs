@@ -29,9 +29,6 @@ pub fn subscribe(cupti: &Cupti) -> Result<(), u32> {
     HAS_DEVICES.store(false, Relaxed);
     // By name, which also finds the ways to launch that later versions add.
     for id in 1..MAX_CALLBACKS {
-        if super::shared().is_some_and(|gpu| gpu.experiment.load(Relaxed) & 1 << 16 != 0) {
-            break;
-        }
         let mut name = ptr::null();
         if (cupti.callback_name)(CUPTI_CB_DOMAIN_DRIVER_API, id, &mut name) == 0 && !name.is_null()
         {

@@ -117,10 +117,9 @@ fn trace(gpu: &Gpu) -> Result<(), (State, u32)> {
         .and_then(|()| flusher::spawn().ok_or(CUPTI_ERROR_OUT_OF_MEMORY))
         .inspect_err(|_| stop(cupti))
         .map_err(refused)?;
-    for (bit, &kind) in kind::TRACED.iter().enumerate().skip(1) {
-        if gpu.experiment.load(Relaxed) >> (8 + bit) & 1 == 0 {
-            (cupti.enable)(kind);
-        }
+    // A device may lack any of the others.
+    for &kind in &kind::TRACED[1..] {
+        (cupti.enable)(kind);
     }
     type AtExit = extern "C" fn(extern "C" fn(), usize, usize) -> c_int;
     // SAFETY: this is its type. The handler may ignore its argument.
