@@ -22,7 +22,8 @@ struct Redis {
 impl Redis {
     fn start(sandbox: &Sandbox) -> Self {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let script = format!("exec redis-server --bind 127.0.0.1 --port {} --save ''", address.port());
+        let script =
+            format!("exec redis-server --bind 127.0.0.1 --port {} --save ''", address.port());
         let server = sandbox.shell(&script).start();
         wait_for("Redis", || TcpStream::connect(address).ok());
         Self { server, address }
@@ -36,7 +37,8 @@ impl Redis {
 
     /// The longest that a request took during `work`, in milliseconds. No stop was longer.
     fn longest_wait_ms(&self, work: impl FnOnce()) -> f64 {
-        let (is_over, mut stream) = (AtomicBool::new(false), TcpStream::connect(self.address).unwrap());
+        let (is_over, mut stream) =
+            (AtomicBool::new(false), TcpStream::connect(self.address).unwrap());
         std::thread::scope(|scope| {
             let pinger = scope.spawn(|| {
                 let mut longest = Duration::ZERO;

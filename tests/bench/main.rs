@@ -8,6 +8,7 @@ mod harness;
 mod terminal;
 
 mod accuracy;
+mod attach;
 mod calls;
 mod exports;
 mod figures;
@@ -30,7 +31,7 @@ use workloads::Workload;
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 20] = [
+const SECTIONS: [Section; 21] = [
     ("calls", calls::cost_per_call),
     ("wrappers", wrappers::cost_per_pair),
     ("regions", regions::cost_per_region),
@@ -47,6 +48,7 @@ const SECTIONS: [Section; 20] = [
     ("memory", resources::memory),
     ("startup", resources::startup),
     ("processes", resources::processes),
+    ("attach", attach::redis),
     ("exports", exports::exports),
     ("screen", screen::live),
     ("view", screen::replay),

@@ -336,7 +336,9 @@ fn the_screen_shows_kernels_while_the_program_runs() {
 #[test]
 fn nvtx_ranges_are_regions_in_every_form() {
     for version in [12, 13] {
-        for traced in Case::new(&[&build(version, &["cuda/nvtx.c"])]).behaves_the_same(&Sandbox::new()) {
+        for traced in
+            Case::new(&[&build(version, &["cuda/nvtx.c"])]).behaves_the_same(&Sandbox::new())
+        {
             let report = traced.report;
             let names = [
                 "outer",

@@ -6,7 +6,8 @@ use super::{Recording, Subject};
 use crate::harness::{AS_NOBODY, Run, Sandbox, VTOP, compile, lacks_root};
 
 /// A root with nothing but libc, the program and `/proc`, and read-only at that.
-const OWN_ROOT: &str = "for file in $(ldd steps | grep -o '/[^ ]*'); do install -D $file root$file; done
+const OWN_ROOT: &str =
+    "for file in $(ldd steps | grep -o '/[^ ]*'); do install -D $file root$file; done
     cp steps root; mkdir root/proc; mount --bind root root; mount -t proc proc root/proc
     mount -o remount,bind,ro root; exec chroot root /steps";
 
@@ -25,7 +26,9 @@ fn is_counted(sandbox: &Sandbox, launcher: &[&str], vtop: &[&str]) {
     for trace in ["first", "second"] {
         let words = [vtop, &["record", "--attach", &pid, "-o", trace]].concat();
         let recording = Recording::of(sandbox, sandbox.command(&words).start(), trace);
-        ["work 500", "fork", "work 20", "exit"].iter().for_each(|line| drop(steps.program.ask(line)));
+        ["work 500", "fork", "work 20", "exit"]
+            .iter()
+            .for_each(|line| drop(steps.program.ask(line)));
         let report = recording.end();
         assert_eq!(report.calls("work"), 520, "{:?}", report.notices);
     }
@@ -50,7 +53,11 @@ fn a_container_without_root() {
     is_counted(&open_sandbox(), &launcher, &[VTOP]);
     let sandbox = open_sandbox();
     let vtop = sandbox.copy(VTOP, "vtop");
-    is_counted(&sandbox, &launcher, &[&AS_NOBODY[..], &["env", "-u", "XDG_CACHE_HOME", &vtop]].concat());
+    is_counted(
+        &sandbox,
+        &launcher,
+        &[&AS_NOBODY[..], &["env", "-u", "XDG_CACHE_HOME", &vtop]].concat(),
+    );
 }
 
 #[test]
@@ -63,6 +70,10 @@ fn another_users_process() {
 #[test]
 fn a_seccomp_filter_that_allows_what_vtop_does() {
     if !lacks_root() {
-        is_counted(&open_sandbox(), &[&compile("gcc -O2 under_seccomp.c"), "reboot", "./steps"], &[VTOP]);
+        is_counted(
+            &open_sandbox(),
+            &[&compile("gcc -O2 under_seccomp.c"), "reboot", "./steps"],
+            &[VTOP],
+        );
     }
 }

@@ -25,7 +25,8 @@ fn restless(sandbox: &Sandbox, more: &[&str]) -> Subject {
 fn cycle(sandbox: &Sandbox, pid: u32) {
     let arguments = ["record", "--no-trace", "--duration=10ms", "--attach", &pid.to_string()];
     let finished = sandbox.vtop(&arguments).run();
-    let is_whole = ["are not counted", "Only some", "keeps its"].map(|it| finished.stderr.contains(it));
+    let is_whole =
+        ["are not counted", "Only some", "keeps its"].map(|it| finished.stderr.contains(it));
     assert!(finished.status == 0 && is_whole == [false; 3], "{finished}");
 }
 
@@ -46,11 +47,14 @@ fn survives_cycles(sandbox: &Sandbox, pid: u32, cycles: u32) {
     // Threads that come and go need more areas at once in one cycle than in another.
     const AREAS: u64 = 8;
     const AREA_KIB: u64 = 18 << 10;
-    let [untouched, before, after] = [0, cycles / WARM_UP_SHARE, cycles - cycles / WARM_UP_SHARE].map(|cycles| {
-        (0..cycles).for_each(|_| cycle(sandbox, pid));
-        holdings(pid)
-    });
-    println!("resident KiB, virtual KiB, mappings, descriptors: {untouched:?} {before:?} {after:?}");
+    let [untouched, before, after] = [0, cycles / WARM_UP_SHARE, cycles - cycles / WARM_UP_SHARE]
+        .map(|cycles| {
+            (0..cycles).for_each(|_| cycle(sandbox, pid));
+            holdings(pid)
+        });
+    println!(
+        "resident KiB, virtual KiB, mappings, descriptors: {untouched:?} {before:?} {after:?}"
+    );
     let allowed = [NOISE_KIB, AREAS * AREA_KIB, AREAS, 0];
     assert!((0..4).all(|at| after[at] <= before[at] + allowed[at]), "{before:?} {after:?}");
     assert_eq!(patched_files(pid), [""; 0]);
@@ -93,7 +97,8 @@ fn kills(rounds: u32) {
     let sandbox = Sandbox::new();
     let mut program = restless(&sandbox, &["the tracer may die"]);
     let process = Process::new(program.pid as i32).unwrap();
-    let arguments = ["record", "--no-trace", "--duration=1ms", "--attach", &program.pid.to_string()];
+    let arguments =
+        ["record", "--no-trace", "--duration=1ms", "--attach", &program.pid.to_string()];
     let mut killed = 0;
     for round in 0..rounds {
         let vtop = sandbox.vtop(&arguments).start();
@@ -110,7 +115,9 @@ fn kills(rounds: u32) {
         std::thread::sleep(Duration::from_micros(u64::from(round) * 379 % 2500));
         // Its parent never waits for it, so the id is still its own while that lives.
         for &collector in children.iter().filter(|_| lives()) {
-            killed += u32::from(kill_process(Pid::from_raw(collector as i32).unwrap(), Signal::KILL).is_ok());
+            killed += u32::from(
+                kill_process(Pid::from_raw(collector as i32).unwrap(), Signal::KILL).is_ok(),
+            );
         }
         vtop.finish();
         if round % 4 == 0 {
@@ -217,7 +224,10 @@ fn serves_throughout(server: &Server, cycles: u32) {
     let recording = Recording::begin(&sandbox, pid, "trace", &[]);
     assert!(request().unwrap());
     assert!(recording.end().calls(server.function) > 0);
-    println!("{}: {served:?} requests; KiB, mappings, descriptors: {before:?} {after:?}", server.function);
+    println!(
+        "{}: {served:?} requests; KiB, mappings, descriptors: {before:?} {after:?}",
+        server.function
+    );
     assert!(after[0] <= before[0] + NOISE_KIB && after[3] <= before[3], "{before:?} {after:?}");
     assert_eq!(patched_files(pid), [""; 0]);
 }

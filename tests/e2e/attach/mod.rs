@@ -1,7 +1,7 @@
 //! `--attach` on processes that were started without vtop.
 
-mod cycles;
 mod containers;
+mod cycles;
 mod outside;
 mod refusals;
 
@@ -34,7 +34,9 @@ impl<'a> Recording<'a> {
         // It catches Ctrl-C from the moment that it has attached.
         let status = || Process::new(vtop.pid() as i32).unwrap().status().unwrap();
         let has_begun = || status().sigcgt >> (Signal::INT.as_raw() - 1) & 1 == 1;
-        wait_for("vtop to attach", || (has_begun() || status().state.starts_with('Z')).then_some(()));
+        wait_for("vtop to attach", || {
+            (has_begun() || status().state.starts_with('Z')).then_some(())
+        });
         assert!(has_begun(), "{}", vtop.finish());
         Self { vtop, sandbox, trace }
     }
@@ -81,7 +83,8 @@ impl Subject {
 /// The files whose code in memory differs from what is on disk.
 fn patched_files(pid: u32) -> Vec<String> {
     let process = Process::new(pid as i32).unwrap();
-    let code = process.maps().unwrap().into_iter().filter(|it| it.perms.contains(MMPermissions::EXECUTE));
+    let code =
+        process.maps().unwrap().into_iter().filter(|it| it.perms.contains(MMPermissions::EXECUTE));
     let differing = code.filter_map(|map| {
         let MMapPath::Path(path) = &map.pathname else { return None };
         let (file, (start, end)) = (fs::read(path).ok()?, map.address);
@@ -102,7 +105,9 @@ fn calls_are_counted_exactly_while_attached_and_the_code_is_restored() {
     }
     let sandbox = Sandbox::new();
     let mut steps = Subject::steps(&sandbox);
-    for (trace, options) in [("a", &[][..]), ("b", &["--all"]), ("c", &["--resources=off"]), ("d", &[])] {
+    for (trace, options) in
+        [("a", &[][..]), ("b", &["--all"]), ("c", &["--resources=off"]), ("d", &[])]
+    {
         steps.program.ask("work 77");
         let recording = Recording::begin(&sandbox, steps.pid, trace, options);
         assert!(patched_files(steps.pid).iter().any(|path| path.ends_with("/steps")));
@@ -176,7 +181,12 @@ fn a_second_vtop_joins_the_first_and_gets_a_timeline_too() {
     steps.program.ask("other 3");
     let second = Recording::begin(&sandbox, steps.pid, "second", &[]);
     wait_for("the second trace", || {
-        sandbox.vtop(&["report", "second", "--format=json"]).run().stdout.contains("\"steps\"").then_some(())
+        sandbox
+            .vtop(&["report", "second", "--format=json"])
+            .run()
+            .stdout
+            .contains("\"steps\"")
+            .then_some(())
     });
     steps.program.ask("other 5");
     assert_eq!((second.end().calls("other"), first.end().calls("other")), (5, 8));
@@ -184,7 +194,8 @@ fn a_second_vtop_joins_the_first_and_gets_a_timeline_too() {
         let archive = format!("{trace}.otf2");
         sandbox.vtop(&["export", trace, "--format=otf2", "-o", &archive]).succeed();
         let events = sandbox.shell(&format!("otf2-print {archive}/*.otf2")).succeed();
-        let entries = events.lines().filter(|it| it.starts_with("ENTER") && it.contains("\"other\""));
+        let entries =
+            events.lines().filter(|it| it.starts_with("ENTER") && it.contains("\"other\""));
         assert_eq!(entries.count(), calls);
     }
 }
@@ -232,7 +243,8 @@ fn a_stopped_process_stays_stopped() {
     let sandbox = Sandbox::new();
     let mut steps = Subject::steps(&sandbox);
     let process = Process::new(steps.pid as i32).unwrap();
-    let until = |state| wait_for("a state", || (process.stat().unwrap().state == state).then_some(()));
+    let until =
+        |state| wait_for("a state", || (process.stat().unwrap().state == state).then_some(()));
     until('S');
     sandbox.signal(steps.pid, Signal::STOP);
     until('T');
@@ -253,7 +265,8 @@ fn a_deleted_program_is_found_by_its_name() {
     // The sandbox's own name, which no other process has.
     let name = sandbox.root().file_name().unwrap().to_str().unwrap();
     let path = sandbox.copy(&compile("gcc -O2 steps.c"), name);
-    let (mut steps, twin) = (Subject::start(&sandbox, &[&path]), Subject::start(&sandbox, &[&path]));
+    let (mut steps, twin) =
+        (Subject::start(&sandbox, &[&path]), Subject::start(&sandbox, &[&path]));
     let mut vtop = sandbox.vtop(&["record", "--attach", name, "-o", "trace"]);
     let refusal = vtop.run();
     assert!(refusal.stderr.contains(&twin.pid.to_string()) && refusal.status == 1, "{refusal}");

@@ -8,7 +8,8 @@ use crate::harness::{AS_NOBODY, Run, Sandbox, VTOP, lacks_ptrace, lacks_root, wa
 #[track_caller]
 fn refuses(sandbox: &Sandbox, vtop: &[&str], subject: impl ToString, words: &str) {
     let subject = subject.to_string();
-    let finished = sandbox.command(&[vtop, &["record", "--attach", &subject, "-o", "none"]].concat()).run();
+    let finished =
+        sandbox.command(&[vtop, &["record", "--attach", &subject, "-o", "none"]].concat()).run();
     assert!(finished.status == 1 && finished.stderr.lines().count() == 1, "{finished}");
     assert!(finished.stderr.contains(&subject) && finished.stderr.contains(words), "{finished}");
     assert!(!sandbox.path("none").exists());
