@@ -255,7 +255,9 @@ impl Desk {
                     visitor.reply(self.adviser.answer(pid, verb, detail, &message.text), None)?;
                 }
                 kind::JAVA => {
-                    message.file.map(|memory| self.files.java.keep_memory(pid, memory));
+                    if let Some(memory) = message.file {
+                        self.files.java.keep_memory(pid, memory);
+                    }
                     visitor.reply(self.files.java.patterns, None)?;
                 }
                 kind::UNTRACED => {

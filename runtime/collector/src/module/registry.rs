@@ -36,6 +36,8 @@ impl From<&Metadata> for Version {
 /// Device, inode and time of the last change: an inode's number is reused, and a modification time
 /// can be set.
 type FileKey = (u64, u64, (i64, i64), Version);
+/// With the key of the filter.
+type ModuleKey = (FileKey, Option<u64>);
 type Loaded = Result<Arc<Module>, ModuleError>;
 
 /// Every module of a run.
@@ -43,7 +45,7 @@ pub struct Modules {
     cache: Option<Cache>,
     filter: Filter,
     wraps: bool,
-    loaded: Mutex<FxHashMap<(FileKey, Option<u64>), Arc<OnceLock<Loaded>>>>,
+    loaded: Mutex<FxHashMap<ModuleKey, Arc<OnceLock<Loaded>>>>,
     vdso: OnceLock<Option<Arc<Module>>>,
 }
 

@@ -54,8 +54,8 @@ pub type MethodId = u64;
 /// Calls the function at `index` with the interface and the arguments.
 macro_rules! call {
     ($interface:expr, $index:expr, ($($argument:expr => $type:ty),*) -> $result:ty) => {{
-        // SAFETY: the machine has made the interface, and its header gives this type at this place.
         let function: extern "C" fn(Interface, $($type),*) -> $result =
+            // SAFETY: the machine has made the interface, and its header has this type here.
             unsafe { core::mem::transmute(*(*$interface.0).add($index)) };
         function($interface.0, $($argument),*)
     }};
@@ -137,7 +137,9 @@ impl Jvmti {
     pub unsafe fn listen(self, callbacks: &[(Event, *const ())]) {
         let mut table = [ptr::null(); Event::GarbageCollectionFinish as usize + 1 - FIRST_EVENT];
         for &(event, function) in callbacks {
-            table.get_mut(event as usize - FIRST_EVENT).map(|entry| *entry = function);
+            if let Some(entry) = table.get_mut(event as usize - FIRST_EVENT) {
+                *entry = function;
+            }
         }
         ask!(self, 142, &CAPABILITIES => &u128);
         ask!(self, 122, table.as_ptr() => *const *const (), size_of_val(&table) as i32 => i32);
