@@ -50,7 +50,6 @@ fn may_match(class: &[u8]) -> bool {
     })
 }
 
-#[expect(clippy::too_many_arguments, reason = "the event has them")]
 pub extern "C" fn loading(
     jvmti: Jvmti,
     _: Jni,
