@@ -1,9 +1,5 @@
 //! How often the real screen refreshes, when simulated nodes feed the real collector of a job.
 
-#[path = "../e2e/screen/terminal.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod terminal;
-
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::thread;
@@ -16,10 +12,10 @@ use vtop_shared::job::{Down, Link, Reply, Up};
 use vtop_shared::profile::{self, CallerStats, Durations, Host, Path, PathStats, Profile};
 use vtop_shared::protocol::{Response, Update};
 
-use self::terminal::Terminal;
 use crate::figures::{Figure, at_most};
 use crate::harness::wait_for;
 use crate::measure::Bench;
+use crate::terminal::Terminal;
 
 const RANKS_PER_NODE: u32 = 64;
 /// Every rank calls each of these between any two updates.

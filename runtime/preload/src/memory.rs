@@ -135,3 +135,13 @@ pub unsafe fn strings<'a>(array: *const *const c_char) -> impl Iterator<Item = &
         }
     })
 }
+
+/// Compares byte by byte, for a hook, which may use no vector register.
+///
+/// # Safety
+/// `text` must be a C string.
+pub unsafe fn is_text(text: *const c_char, expected: &CStr) -> bool {
+    let mut bytes = expected.to_bytes_with_nul().iter().enumerate();
+    // SAFETY: the comparison stops at the first difference, so at the terminator at the latest.
+    bytes.all(|(at, &byte)| unsafe { text.cast::<u8>().add(at).read_volatile() } == byte)
+}

@@ -32,8 +32,8 @@ pub unsafe extern "C" fn work(task: u64, argument: u64) -> u64 {
     match task {
         task::ROOM => return room(argument as usize).unwrap_or(0),
         task::SOCKET => return link::socket().map_or(-1, IntoRawFd::into_raw_fd) as u64,
-        // SAFETY: the descriptor is that socket.
         task::CLOSE => {
+            // SAFETY: the descriptor is that socket.
             return unsafe { system::call(system::CLOSE, [argument as _, 0, 0, 0]) } as _;
         }
         _ => {}

@@ -63,7 +63,10 @@ impl<Question: Serialize> Link<Question> {
                     Frame::Question(ticket, question) => take(ticket, question),
                     Frame::Reply(ticket, reply) => {
                         let asker = self.state().due.as_mut().and_then(|due| due.remove(&ticket));
-                        asker.map(|asker| asker.send(*reply));
+                        if let Some(asker) = asker {
+                            // It may have stopped waiting.
+                            let _ = asker.send(*reply);
+                        }
                     }
                 }
             }

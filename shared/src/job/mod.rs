@@ -48,6 +48,7 @@ pub enum Down {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "most replies are of the large one")]
 pub enum Reply {
     Done,
     Welcome(Welcome),

@@ -12,6 +12,9 @@ use vtop_shared::ids::HostId;
 use vtop_shared::points::{Message, Point};
 use vtop_shared::profile::{CommunicatorId, Profile};
 
+/// Its sender, receiver, communicator, tag and sequence.
+type MessageKey = (u32, u32, CommunicatorId, u32, u64);
+
 const WINDOW_NS: u64 = 50_000_000;
 /// What a message is given to travel, which also covers the slope of the shifts meanwhile.
 const MIN_TRAVEL_NS: i64 = 500;
@@ -28,8 +31,8 @@ pub struct Survey<'a> {
     nodes: FxHashMap<HostId, Node>,
     nodes_of_rank: FxHashMap<u32, BTreeSet<Node>>,
     max_misfit_ns: u64,
-    /// By sender, receiver, communicator, tag and sequence: the end that came first.
-    unmatched: FxHashMap<(u32, u32, CommunicatorId, u32, u64), (Node, u64, bool)>,
+    /// The end that came first.
+    unmatched: FxHashMap<MessageKey, (Node, u64, bool)>,
     /// By the number of a window's edge.
     bounds: BTreeMap<u64, Bounds>,
 }

@@ -70,7 +70,6 @@ impl Founding {
     }
 
     /// A link to this hub for a collector on `node`. The hub is started if need be.
-    #[expect(clippy::zombie_processes, reason = "the hub may outlive this process")]
     pub fn join(&self, node: &str) -> anyhow::Result<UnixStream> {
         let meeting = self.meeting()?;
         let _turn = meeting.lock()?;
@@ -124,7 +123,6 @@ pub fn run(founding: Founding) -> anyhow::Result<()> {
 }
 
 /// If nobody answers, it says why and returns a stream that is closed.
-#[expect(clippy::zombie_processes, reason = "the hub waits for all its children")]
 fn call(carrier: &Carrier, founding: &Founding) -> anyhow::Result<[OwnedFd; 2]> {
     let root = Founding { parent: Parent::None, ..founding.clone() }.word()?;
     let mut tries = 0;

@@ -23,7 +23,6 @@ pub struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    #[expect(clippy::zombie_processes, reason = "the caller ends at once")]
     pub fn call(&self, carrier: &Carrier, node: &str) -> anyhow::Result<()> {
         let link = Client::connect(self.socket)?.into_link(node)?;
         carrier.command(&["hub", &self.founding.word()?], link)?.spawn()?;

@@ -82,7 +82,10 @@ fn watch(subject: &Subject, metrics: &[String], news: &Sender<News>) {
                     let _ = news.send(Ok((Device::counter(label, name, unit), value)));
                 }
             }
-            Some(Err(error)) => sampler = Err(error).map_err(no_metrics).ok(),
+            Some(Err(error)) => {
+                no_metrics(error);
+                sampler = None;
+            }
             None => {}
         }
     }

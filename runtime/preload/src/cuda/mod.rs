@@ -22,6 +22,7 @@ use self::cupti::{Cupti, check};
 use self::flusher::Order;
 use crate::exec::LIBRARY;
 use crate::libraries::{self, Library};
+use crate::memory::is_text;
 use crate::wrappers::Wrapped;
 use crate::{arch, hooks, process, thread};
 
@@ -38,16 +39,13 @@ fn change_state(gpu: &Gpu, from: State, to: State) -> bool {
     gpu.state.compare_exchange(from as u32, to as u32, AcqRel, Acquire).is_ok()
 }
 
-/// For the hook on `getenv`, which may use no vector register.
+/// For the hook on `getenv`.
 ///
 /// # Safety
 /// `name` must be a C string.
-pub unsafe fn is_injection_variable(name: *const u8) -> bool {
-    [DRIVER_VARIABLE, NVTX_VARIABLE].into_iter().any(|variable| {
-        let mut bytes = variable.to_bytes_with_nul().iter().enumerate();
-        // SAFETY: the comparison stops at the first difference, so at the terminator at the latest.
-        bytes.all(|(at, &byte)| unsafe { name.add(at).read_volatile() } == byte)
-    })
+pub unsafe fn is_injection_variable(name: *const c_char) -> bool {
+    // SAFETY: as the caller promises.
+    unsafe { is_text(name, DRIVER_VARIABLE) || is_text(name, NVTX_VARIABLE) }
 }
 
 /// Takes the place of `getenv` for those two.

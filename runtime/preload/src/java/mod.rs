@@ -10,7 +10,7 @@ mod hotspot;
 mod interfaces;
 mod waits;
 
-use core::ffi::{CStr, c_char, c_void};
+use core::ffi::{c_char, c_void};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use rustix::fd::AsFd;
@@ -42,7 +42,7 @@ pub unsafe fn is_asked_for(library: usize, name: *const c_char) -> bool {
     // The two handles that are not a library's depend on who asks.
     // SAFETY: as the caller promises.
     let is_create =
-        library.wrapping_add(1) > 1 && unsafe { CStr::from_ptr(name) } == c"JNI_CreateJavaVM";
+        library.wrapping_add(1) > 1 && unsafe { crate::memory::is_text(name, c"JNI_CreateJavaVM") };
     is_create && process::is_following()
 }
 

@@ -144,7 +144,7 @@ impl Hub {
                 return response.map(Reply::Response);
             }
             Up::Forget { client } => {
-                lock(&visit.clients).take(&client).map(|client| self.leave(client));
+                lock(&visit.clients).take(&client).inspect(|&client| self.leave(client));
             }
             Up::Deliver => {
                 finish(vec![(Arc::clone(&visit.branch), visit.branch.begin(None))], PATIENCE);
@@ -246,7 +246,7 @@ impl Hub {
                 hub.close_if_idle();
                 if hub.budget_share() != budget {
                     budget = hub.budget_share();
-                    budget.map(|bytes| hub.own.set_budget(bytes));
+                    budget.inspect(|&bytes| hub.own.set_budget(bytes));
                 }
             }
         };

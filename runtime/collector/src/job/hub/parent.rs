@@ -52,7 +52,7 @@ impl Hub {
         match question {
             Down::News { is_fresh, budget } => {
                 if std::mem::replace(&mut lock(&self.children).budget, budget) != budget {
-                    budget.map(|bytes| self.own.set_budget(bytes));
+                    budget.inspect(|&bytes| self.own.set_budget(bytes));
                 }
                 self.close_if_idle();
                 self.update(PARENT, is_fresh, PATIENCE).map(Reply::Response)
