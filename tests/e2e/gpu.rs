@@ -187,6 +187,17 @@ fn pause_and_reset_apply() {
 }
 
 #[test]
+fn a_queue_of_long_kernels_shows_as_it_runs() {
+    let machine = Machine::new(13);
+    let (mut running, pid) = start(&mut machine.record(&[]));
+    ["allocate 0 4096", "axpy 1 1", "range 9 60000000"].iter().for_each(|it| drop(running.ask(it)));
+    let report = wait_for("the first kernel", || {
+        Some(machine.sandbox.snapshot(pid)).filter(|it| it.calls("axpy") == 1)
+    });
+    assert_eq!(report.json["gpu"]["devices"][0]["name"], "Double A");
+}
+
+#[test]
 fn nothing_is_lost_however_the_program_ends() {
     for ending in ["", "fork 0 0", "_exit 0 0", "exec 0 0"] {
         let report = traced(&format!("axpy 25 1 sync 0 0 {ending}"));

@@ -98,7 +98,7 @@ fn every_view_shows_the_run() {
     terminal.press("v").see(&["Callees hang below"]).press("/\x15\r3=");
     wait_for("main's block", || terminal.text().contains("▏main").then_some(()));
     terminal.press("4").see(&["steps", &steps.pid.to_string()]);
-    terminal.press("6").see(&["GPU."]).press("?").see(&["keys of this view"]);
+    terminal.press("6").see(&["GPU"]).see_no("THREAD").press("?").see(&["keys of this view"]);
     terminal.resize(40, 10);
     terminal.see(&["40x10;"]);
 }

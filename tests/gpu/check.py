@@ -4,6 +4,7 @@
 import contextlib
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -154,7 +155,7 @@ def pause_and_reset():
 @check
 def lag_and_idle_rate():
     with obedient() as program:
-        for count, us in [(30_000, 100), (600, 5000)]:
+        for count, us in [(30_000, 100), (600, 5000), (30, 100_000)]:
             program.send(f"spin {count} {us}")
             lags = []
             for _ in range(5):
@@ -259,12 +260,13 @@ def overhead():
 
 def main():
     print(run("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"), end="")
+    toolkit = Path(shutil.which("nvcc")).resolve().parents[1]
+    shared = ["-O2", "-cudart=shared", "-Xlinker", f"-rpath={toolkit}/lib64"]
     builds = [
         subprocess.Popen(["nvcc", "-arch=native", *flags, "-o", name, HERE / "workload.cu"])
-        for name, flags in [("static", []), ("shared", ["-O2", "-cudart=shared"])]
+        for name, flags in [("static", []), ("shared", shared)]
     ]
-    assert_equal([build.wait() for build in builds], [0, 0])
-    failed = []
+    failed = [build.args for build in builds if build.wait()]
     for function in CHECKS:
         if function.__name__ in sys.argv[2:] or len(sys.argv) == 2:
             print(function.__name__, flush=True)

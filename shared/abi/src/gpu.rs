@@ -10,6 +10,8 @@ use crate::segment::OwnLine;
 /// Every field that the collector reads lies within so many words, from CUDA 12.0 on.
 pub const RECORD_WORDS: usize = 20;
 pub const KERNEL_NAME_WORD: usize = 13;
+/// A kernel's end follows its start.
+pub const KERNEL_START_WORD: usize = 2;
 pub const RING_RECORDS: usize = 1 << 15;
 pub const MAX_DEVICES: usize = 64;
 pub const MAX_PATH_BYTES: usize = 1024;
@@ -18,6 +20,7 @@ pub const MAX_PATH_BYTES: usize = 1024;
 pub mod kind {
     pub const MEMCPY: u32 = 1;
     pub const MEMSET: u32 = 2;
+    pub const DRIVER: u32 = 4;
     pub const CONCURRENT_KERNEL: u32 = 10;
     pub const MEMCPY2: u32 = 22;
     pub const SYNCHRONIZATION: u32 = 38;
@@ -27,7 +30,7 @@ pub mod kind {
 
     /// vtop's own: CUPTI's time and the runtime's ticks at one moment, in words 1 and 2.
     pub const CLOCK: u32 = 1 << 31;
-    /// The same, and all that had finished by the ticks in word 3 has been asked for.
+    /// The same, and all that was launched before the ticks in word 3 has been handed over.
     pub const FLUSHED: u32 = CLOCK + 1;
 }
 
@@ -82,6 +85,8 @@ pub struct Gpu {
     pub dropped_records: AtomicU64,
     /// The name of libcupti's path.
     pub library: AtomicU32,
+    /// Set with release order once `devices` is filled in.
+    pub has_devices: AtomicU32,
     /// Both count records. Each side stores its own with release order.
     pub written: OwnLine<AtomicU64>,
     pub read: OwnLine<AtomicU64>,
@@ -95,6 +100,5 @@ pub struct Gpu {
 #[repr(C)]
 pub struct Device {
     pub uuid: [AtomicU8; 16],
-    /// Written last, with release order.
     pub name: AtomicU32,
 }

@@ -19,7 +19,7 @@ typedef CUpti_ActivityKernel9 Kernel;
 
 struct buffer {
   uint8_t *start;
-  size_t bytes, used;
+  size_t bytes, used, room;
   uint64_t finished;
   pthread_t filler;
   struct buffer *next;
@@ -69,7 +69,7 @@ static void append(const void *record, uint64_t finished) {
     if (own)
       own->filler = 0;
     own = calloc(1, sizeof *own);
-    request(&own->start, &own->bytes, &(size_t){0});
+    request(&own->start, &own->bytes, &own->room);
     assert(own->start && (uintptr_t)own->start % 8 == 0 && own->bytes >= sizeof(Kernel));
     own->filler = pthread_self();
     own->next = buffers;
@@ -77,6 +77,8 @@ static void append(const void *record, uint64_t finished) {
   }
   memcpy(own->start + own->used, record, size_of(kind));
   own->used += size_of(kind);
+  if (own->room && !--own->room)
+    own->filler = 0;
   own->finished = finished > own->finished ? finished : own->finished;
   pthread_mutex_unlock(&lock);
 }

@@ -213,6 +213,11 @@ fn json_has_every_field_and_null_for_what_was_not_measured() {
             "version": 1, "complete": true, "start_ns": 0, "elapsed_ns": 2000 * MS,
             "idle_rate": 0.25,
             "lost_events": 0, "overhead": 0.01, "notices": [], "counters": [], "messages": [], "mpi": null,
+            "parallel_regions": [],
+            "gpu": {
+                "has_driver": false, "problem": null, "dropped_records": 0, "devices": [], "streams": [],
+                "work": [],
+            },
             "regions": null, "no_hardware_counters": null,
             "threads": [{"pid": 41, "tid": 41, "name": "solver", "busy_ns": 1500 * MS,
                 "idle_ns": 500 * MS, "runnable_ns": 0, "folded": 0, "last_seen": null, "counters": {},

@@ -90,6 +90,11 @@ impl Activity {
         let (segment, start) = (Arc::clone(&space.segment), self.position);
         let gpu = &segment.control().gpu;
         let unread = gpu.written.0.load(Acquire).wrapping_sub(start).min(RING_RECORDS as u64);
+        // Records name their devices by number, so they wait for those if they can.
+        let can_wait = until_ns != u64::MAX && unread < RING_RECORDS as u64 / 2;
+        if unread == 0 || (can_wait && gpu.has_devices.load(Acquire) == 0) {
+            return 0.0;
+        }
         for position in start..start + unread {
             let words =
                 gpu.records[position as usize % RING_RECORDS].each_ref().map(|it| it.load(Relaxed));
@@ -116,11 +121,10 @@ impl Activity {
         match record {
             Record::Clock { cupti_ns, ticks, flushed_ticks } => {
                 self.anchor = (cupti_ns, ledger.clock.ns(ticks));
-                let end_ns =
-                    ledger.clock.ns(flushed_ticks.filter(|_| !space.launches.are_ahead())?);
-                for &device in self.devices.values() {
-                    ledger.gpus.observe(device, Span { start_ns: end_ns, end_ns });
-                }
+                let until_ns = ledger.clock.ns(flushed_ticks?);
+                self.devices
+                    .values()
+                    .for_each(|&device| ledger.gpus.observe_until(device, until_ns));
             }
             Record::Work(work) => self.add_work(&work, space, ledger, pid),
             Record::Allocated { device, address, bytes } => {
@@ -192,7 +196,7 @@ impl Activity {
         *self.devices.entry(ordinal).or_insert_with(|| {
             let gpu = &space.control().gpu;
             let described = gpu.devices.get(ordinal as usize).and_then(|device| {
-                let [name] = space.name(device.name.load(Acquire))?;
+                let [name] = space.name(device.name.load(Relaxed))?;
                 Some((device.uuid.each_ref().map(|byte| byte.load(Relaxed)), name))
             });
             let (uuid, name) =

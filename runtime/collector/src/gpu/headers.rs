@@ -21,7 +21,8 @@ fn constants() -> Claims {
     }
     let named = named! {
         nvidia: CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_API_ENTER, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED,
-            CUPTI_ERROR_OUT_OF_MEMORY, CUPTI_ERROR_NOT_COMPATIBLE, CUPTI_ERROR_NOT_INITIALIZED,
+            CUPTI_ERROR_OUT_OF_MEMORY, CUPTI_ERROR_MAX_LIMIT_REACHED,
+            CUPTI_ERROR_NOT_COMPATIBLE, CUPTI_ERROR_NOT_INITIALIZED,
             CUPTI_ERROR_HARDWARE_BUSY, CUPTI_ERROR_NOT_SUPPORTED,
             CUPTI_ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED, CUPTI_ERROR_INSUFFICIENT_PRIVILEGES,
             CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED,
@@ -31,10 +32,9 @@ fn constants() -> Claims {
         CUpti_ActivityMemoryKind: CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE, CUPTI_ACTIVITY_MEMORY_KIND_PINNED;
         CUpti_ActivityMemoryOperationType: CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION;
         CUpti_ProfilerType: CUPTI_PROFILER_TYPE_PM_SAMPLING;
-        CUpti_PmSampling_TriggerMode: CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL;
+        CUpti_PmSampling_TriggerMode: CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL;
     };
-    let kinds =
-        named! { kind: MEMCPY, MEMSET, CONCURRENT_KERNEL, MEMCPY2, SYNCHRONIZATION, MEMORY2; };
+    let kinds = named! { kind: MEMCPY, MEMSET, DRIVER, CONCURRENT_KERNEL, MEMCPY2, SYNCHRONIZATION, MEMORY2; };
     let directions = (1..=10).map(|direction| {
         let name = What::Copy { direction, is_pageable: false }.name().to_uppercase();
         (name.replace("MEMCPY ", "CUPTI_ACTIVITY_MEMCPY_KIND_"), direction.into())

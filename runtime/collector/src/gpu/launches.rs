@@ -18,8 +18,7 @@ struct Launch {
 #[derive(Default)]
 pub struct Launches {
     by_correlation: Vec<Option<Launch>>,
-    /// The time of the latest launch, and of the latest one whose work is known.
-    latest_ns: u64,
+    /// The time of the latest launch whose work is known.
     latest_with_work_ns: u64,
 }
 
@@ -29,7 +28,6 @@ impl Launches {
         let index = correlation as usize % REMEMBERED;
         self.by_correlation.resize(self.by_correlation.len().max(index + 1), None);
         self.by_correlation[index] = Some(Launch { correlation, at_ns, launcher, has_work: false });
-        self.latest_ns = self.latest_ns.max(at_ns);
         FLOW_BIT | u64::from(correlation)
     }
 
@@ -43,11 +41,6 @@ impl Launches {
             (launch.launcher, launch.at_ns),
             is_first.then_some(FLOW_BIT | u64::from(correlation)),
         ))
-    }
-
-    /// Whether work may be running that has not been reported.
-    pub(super) fn are_ahead(&self) -> bool {
-        self.latest_ns > self.latest_with_work_ns
     }
 
     /// How many are ahead of the reported work.

@@ -7,6 +7,7 @@
 
 use std::ffi::{CString, c_char, c_int};
 use std::mem::offset_of;
+use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use cudarc::cupti::sys::*;
@@ -15,8 +16,10 @@ use libloading::Library;
 use super::monitor::Subject;
 use super::problems;
 
-const INTERVAL_NS: u64 = 10_000_000;
+/// About 10 ms. Turing and the A100 cannot sample by time.
+const INTERVAL_CYCLES: u64 = 15_000_000;
 const HARDWARE_BUFFER_BYTES: usize = 64 << 20;
+const HELPERS: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
 const MAX_SAMPLES: u32 = 256;
 
 /// Calls a function with the given fields set and the others zero, and returns its struct. `$last`
@@ -52,7 +55,7 @@ pub struct Sampler {
     sampling: *mut CUpti_PmSampling_Object,
     names: Vec<*const c_char>,
     data: Vec<u8>,
-    _kept: (Library, Vec<CString>),
+    _kept: (Library, [Option<Library>; 2], Vec<CString>),
 }
 
 /// Starts the driver, and returns it with the device's ordinal in this process.
@@ -78,10 +81,12 @@ fn find_device(uuid: [u8; 16]) -> anyhow::Result<(Library, usize)> {
 impl Sampler {
     pub fn start(subject: &Subject, metrics: &[String]) -> anyhow::Result<Self> {
         let (driver, device) = find_device(subject.uuid)?;
-        // SAFETY: the program has loaded the same file.
-        let cupti = unsafe {
-            Library::new(subject.cupti.as_deref().context("libcupti's path is not known")?)
-        }?;
+        let path = Path::new(subject.cupti.as_deref().context("libcupti's path is not known")?);
+        // SAFETY: the program has loaded the same libcupti, and the others are its own.
+        let (helpers, cupti) = unsafe {
+            // It asks for them by their bare names, which in a Python wheel finds nothing.
+            (HELPERS.map(|name| Library::new(path.with_file_name(name)).ok()), Library::new(path)?)
+        };
         let texts =
             metrics.iter().map(|name| CString::new(&**name)).collect::<Result<Vec<_>, _>>()?;
         let mut names: Vec<_> = texts.iter().map(|name| name.as_ptr()).collect();
@@ -92,14 +97,21 @@ impl Sampler {
             deviceIndex: device)?.pPmSamplingObject;
         call!(cupti, cuptiPmSamplingSetConfig, CUpti_PmSampling_SetConfig_Params until triggerMode,
             pPmSamplingObject: sampling, configSize: config.len(), pConfig: config.as_ptr(),
-            hardwareBufferSize: HARDWARE_BUFFER_BYTES, samplingInterval: INTERVAL_NS,
-            triggerMode: CUpti_PmSampling_TriggerMode::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL)?;
+            hardwareBufferSize: HARDWARE_BUFFER_BYTES, samplingInterval: INTERVAL_CYCLES,
+            triggerMode: CUpti_PmSampling_TriggerMode::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL)?;
         let bytes = call!(cupti, cuptiPmSamplingGetCounterDataSize, CUpti_PmSampling_GetCounterDataSize_Params until counterDataSize,
             pPmSamplingObject: sampling, pMetricNames: names.as_mut_ptr(), numMetrics: names.len(),
             maxSamples: MAX_SAMPLES)?.counterDataSize;
         call!(cupti, cuptiPmSamplingStart, CUpti_PmSampling_Start_Params until pPmSamplingObject,
             pPmSamplingObject: sampling)?;
-        Ok(Self { cupti, host, sampling, names, data: vec![0; bytes], _kept: (driver, texts) })
+        Ok(Self {
+            cupti,
+            host,
+            sampling,
+            names,
+            data: vec![0; bytes],
+            _kept: (driver, helpers, texts),
+        })
     }
 
     /// Each metric's mean over the samples since the last call, or nothing if there were none.

@@ -35,11 +35,30 @@ struct Device {
     /// With the figures since the last summary.
     summary: gpu::Device,
     busy: Busy,
-    /// The time that is in `observed_ns` so far, once there has been work.
-    observed: Option<Span>,
+    /// All that is busy, and the gaps in which no work can have been running that is not known yet.
+    observed: Busy,
+    /// From its first work up to the end of the last such gap.
+    settled: Option<Span>,
     allocated_bytes: u64,
     /// Since the last summary.
     most_allocated_bytes: u64,
+}
+
+impl Device {
+    fn observe(&mut self, pauses: &[Span], span: Span) {
+        for part in traced_parts(pauses, span) {
+            self.summary.observed_ns += self.observed.add(part);
+        }
+        self.summary.known_until_ns = self.summary.known_until_ns.max(span.end_ns);
+    }
+}
+
+fn traced_parts(pauses: &[Span], span: Span) -> impl Iterator<Item = Span> {
+    let later = &pauses[pauses.partition_point(|pause| pause.end_ns <= span.start_ns)..];
+    let within = &later[..later.partition_point(|pause| pause.start_ns < span.end_ns)];
+    let starts = [span.start_ns].into_iter().chain(within.iter().map(|pause| pause.end_ns));
+    let ends = within.iter().map(|pause| pause.start_ns).chain([span.end_ns]);
+    starts.zip(ends).map(|(start_ns, end_ns)| Span { start_ns, end_ns })
 }
 
 pub struct Devices {
@@ -96,10 +115,11 @@ impl Devices {
                 uuid_text: summary.uuid.clone(),
                 cupti,
             });
-            let (busy, observed, allocated_bytes, most_allocated_bytes) = Default::default();
+            let (busy, observed, settled, allocated_bytes, most_allocated_bytes) =
+                Default::default();
             self.all.insert(
                 id,
-                Device { summary, busy, observed, allocated_bytes, most_allocated_bytes },
+                Device { summary, busy, observed, settled, allocated_bytes, most_allocated_bytes },
             );
         }
         id
@@ -110,31 +130,29 @@ impl Devices {
     }
 
     fn add_work(&mut self, id: DeviceId, span: Span) {
-        let device = self.device(id);
-        device.summary.busy_ns += device.busy.add(span);
-        device.observed.get_or_insert(Span { end_ns: span.start_ns, ..span });
-        self.observe(id, span);
+        let device = self.all.get_mut(&id).expect("an id comes from `find_or_add`");
+        for part in traced_parts(&self.pauses, span) {
+            device.summary.busy_ns += device.busy.add(part);
+        }
+        let settled = device.settled.get_or_insert(Span { end_ns: span.start_ns, ..span });
+        // Work that is reported late may be the first after all.
+        let end_ns = if span.start_ns < settled.start_ns {
+            span.end_ns.max(settled.start_ns)
+        } else {
+            span.end_ns
+        };
+        settled.start_ns = settled.start_ns.min(span.start_ns);
+        device.observe(&self.pauses, Span { end_ns, ..span });
     }
 
-    /// Widens the time for which it is known what the device did.
-    fn observe(&mut self, id: DeviceId, span: Span) {
-        let Some(Device { observed: Some(known), summary, .. }) = self.all.get_mut(&id) else {
-            return;
-        };
-        let earlier = Span { start_ns: span.start_ns, end_ns: known.start_ns };
-        let later = Span { start_ns: known.end_ns, end_ns: span.end_ns };
-        for new in [earlier, later].into_iter().filter(|new| new.duration_ns() > 0) {
-            let pauses = self.pauses.iter().rev().take_while(|pause| pause.end_ns > new.start_ns);
-            let overlap = |pause: &Span| {
-                pause.end_ns.min(new.end_ns).saturating_sub(pause.start_ns.max(new.start_ns))
-            };
-            summary.observed_ns += new.duration_ns() - pauses.map(overlap).sum::<u64>();
+    /// A process has handed over all that it launched before then.
+    fn observe_until(&mut self, id: DeviceId, end_ns: u64) {
+        if let Some(device) = self.all.get_mut(&id)
+            && let Some(settled) = device.settled.as_mut().filter(|it| it.end_ns < end_ns)
+        {
+            let start_ns = std::mem::replace(&mut settled.end_ns, end_ns);
+            device.observe(&self.pauses, Span { start_ns, end_ns });
         }
-        *known = Span {
-            start_ns: known.start_ns.min(span.start_ns),
-            end_ns: known.end_ns.max(span.end_ns),
-        };
-        summary.known_until_ns = known.end_ns;
     }
 
     fn change_allocated(&mut self, id: DeviceId, change: impl FnOnce(u64) -> u64) {
@@ -160,5 +178,30 @@ impl Devices {
             let id = next.counters.define(counter);
             next.counters.add_reading(id, value);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gap_is_idle_only_once_nothing_can_be_running_in_it_and_pauses_are_left_out() {
+        let span = |start_ns, end_ns| Span { start_ns, end_ns };
+        let (busy, observed, settled, allocated_bytes, most_allocated_bytes, summary) =
+            Default::default();
+        let device =
+            Device { summary, busy, observed, settled, allocated_bytes, most_allocated_bytes };
+        let (id, pauses) = (DeviceId(1), vec![span(60, 80)]);
+        let mut devices =
+            Devices { all: [(id, device)].into(), pauses, monitor: Monitor::new(Vec::new()) };
+        let figures = |it: &Devices| (it.all[&id].summary.busy_ns, it.all[&id].summary.observed_ns);
+        devices.add_work(id, span(20, 21));
+        devices.add_work(id, span(40, 41));
+        devices.observe_until(id, 10);
+        assert_eq!(figures(&devices), (2, 2));
+        devices.add_work(id, span(10, 70));
+        devices.observe_until(id, 100);
+        assert_eq!(figures(&devices), (50, 70));
     }
 }

@@ -32,8 +32,8 @@ pub fn no_gpu_readings(device: &str, what: &str, cause: String) -> Notice {
 pub fn cupti_error(error: u32) -> Option<&'static str> {
     Some(match error {
         CUPTI_ERROR_NOT_COMPATIBLE | CUPTI_ERROR_NOT_INITIALIZED | CUPTI_ERROR_UNKNOWN => {
-            "libcupti does not work with this driver. Update the driver, or name an older libcupti \
-             with --cupti"
+            "libcupti finds no device, or does not work with this driver. Update the driver, or name \
+             an older libcupti with --cupti"
         }
         CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => "another profiler or debugger has CUPTI",
         CUPTI_ERROR_HARDWARE_BUSY => "another profiler or a monitor such as DCGM has the counters",

@@ -11,10 +11,11 @@ use cudarc::cupti::sys::{
     CUpti_ActivityMemoryKind as MemoryKind, CUpti_ActivityMemoryOperationType as MemoryOperation,
     CUpti_ActivityMemset4 as Fill, CUpti_ActivitySynchronization as Synchronization,
 };
-use vtop_abi::gpu::{KERNEL_NAME_WORD, RECORD_WORDS, kind};
+use vtop_abi::gpu::{KERNEL_NAME_WORD, KERNEL_START_WORD, RECORD_WORDS, kind};
 use vtop_shared::profile::gpu::Shape;
 
 const _: () = assert!(offset_of!(Kernel, name) == KERNEL_NAME_WORD * 8);
+const _: () = assert!(offset_of!(Kernel, start) == KERNEL_START_WORD * 8);
 
 pub enum Record {
     Clock { cupti_ns: u64, ticks: u64, flushed_ticks: Option<u64> },

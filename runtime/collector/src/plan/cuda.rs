@@ -38,13 +38,12 @@ pub fn driver(name: &[u8]) -> Option<Role> {
 
 /// The calls with which a client starts to use it.
 pub fn cupti(name: &[u8]) -> Option<Role> {
-    const STARTS: [&str; 6] = [
+    const STARTS: [&str; 5] = [
         "cuptiSubscribe",
         "cuptiActivityRegister",
         "cuptiActivityEnable",
         "cuptiActivitySetAttribute",
         "cuptiSetThreadIdType",
-        "cuptiFinalize",
     ];
     STARTS
         .iter()

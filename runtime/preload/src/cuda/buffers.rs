@@ -1,27 +1,41 @@
 //! Gives CUPTI its buffers, and copies their records to the collector when they come back.
 
+use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_char, c_void};
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use rustix::thread::sched_yield;
-use vtop_abi::gpu::{KERNEL_NAME_WORD, RECORD_WORDS, RING_RECORDS, kind};
+use vtop_abi::gpu::{KERNEL_NAME_WORD, KERNEL_START_WORD, RECORD_WORDS, RING_RECORDS, kind};
+use vtop_abi::nvidia::CUPTI_ERROR_MAX_LIMIT_REACHED;
 use vtop_abi::segment::{Control, mode};
 
 use super::cupti::Cupti;
 use crate::memory::Mapping;
 use crate::{clock, names, probe, process};
 
-/// CUPTI holds a buffer back until the last of its kernels has ended, so a large one would keep a
-/// busy GPU off the screen.
-const BUFFER_BYTES: usize = 4096;
+/// CUPTI holds a buffer back until the last of its kernels has ended. So one gets only as many
+/// records as would take this long, going by the latest kernels.
+const FILL_NS: u64 = 100_000_000;
+const RECORD_BYTES: usize = 4096 - 3 * size_of::<u64>();
 const BUFFERS_PER_MAPPING: usize = 64;
 
-/// Each starts with the address of the next.
-static FREE: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
+#[repr(C)]
+struct Buffer {
+    records: UnsafeCell<[u8; RECORD_BYTES]>,
+    /// Zero while it is free.
+    lent_ticks: AtomicU64,
+    next_free: AtomicPtr<Buffer>,
+    next: AtomicPtr<Buffer>,
+}
+
+static ALL: AtomicPtr<Buffer> = AtomicPtr::new(ptr::null_mut());
+static FREE: AtomicPtr<Buffer> = AtomicPtr::new(ptr::null_mut());
 static FREE_LOCK: Lock = Lock(AtomicBool::new(false));
 static RING_LOCK: Lock = Lock(AtomicBool::new(false));
+/// It halves with each buffer.
+static LONGEST_KERNEL_NS: AtomicU64 = AtomicU64::new(FILL_NS);
 
 struct Lock(AtomicBool);
 
@@ -36,27 +50,40 @@ impl Lock {
     }
 }
 
-pub extern "C" fn request(buffer: &mut *mut u8, bytes: &mut usize, max_records: &mut usize) {
-    *buffer = FREE_LOCK.hold(|| {
-        if FREE.load(Relaxed).is_null() {
-            let more = Mapping::anonymous(BUFFERS_PER_MAPPING * BUFFER_BYTES);
-            let Some(more) = more.map(Mapping::leak) else { return ptr::null_mut() };
-            for index in 0..BUFFERS_PER_MAPPING {
-                // SAFETY: it lies within the new mapping.
-                unsafe { free(more.cast::<u8>().add(index * BUFFER_BYTES)) };
-            }
-        }
-        // SAFETY: the list is not empty, and holds what `free` has written.
-        FREE.swap(unsafe { FREE.load(Relaxed).cast::<*mut u8>().read() }, Relaxed)
-    });
-    (*bytes, *max_records) = (BUFFER_BYTES, 0);
+fn follow(link: &AtomicPtr<Buffer>) -> Option<&'static Buffer> {
+    // SAFETY: a link is null or leads to a buffer, and none is ever unmapped.
+    unsafe { link.load(Acquire).as_ref() }
 }
 
-/// # Safety
-/// `buffer` must be writable and unused, and the lock held.
-unsafe fn free(buffer: *mut u8) {
-    // SAFETY: as the caller promises.
-    unsafe { buffer.cast::<*mut u8>().write(FREE.swap(buffer, Relaxed)) };
+/// The lock must be held.
+fn push(list: &AtomicPtr<Buffer>, buffer: &Buffer, link: &AtomicPtr<Buffer>) {
+    link.store(list.load(Relaxed), Relaxed);
+    list.store(ptr::from_ref(buffer).cast_mut(), Release);
+}
+
+pub extern "C" fn request(records: &mut *mut u8, bytes: &mut usize, max_records: &mut usize) {
+    let buffer = FREE_LOCK.hold(|| {
+        if follow(&FREE).is_none() {
+            let more = Mapping::anonymous(size_of::<[Buffer; BUFFERS_PER_MAPPING]>())?.leak();
+            // SAFETY: the mapping has this size, and zeroes are a valid buffer.
+            for buffer in unsafe { &*more.cast::<[Buffer; BUFFERS_PER_MAPPING]>() } {
+                push(&ALL, buffer, &buffer.next);
+                push(&FREE, buffer, &buffer.next_free);
+            }
+        }
+        follow(&FREE).inspect(|buffer| FREE.store(buffer.next_free.load(Relaxed), Relaxed))
+    });
+    buffer.inspect(|buffer| buffer.lent_ticks.store(clock::now().unwrap_or(1), Relaxed));
+    *records = buffer.map_or(ptr::null_mut(), |buffer| buffer.records.get().cast());
+    *bytes = RECORD_BYTES;
+    *max_records =
+        (FILL_NS / LONGEST_KERNEL_NS.load(Relaxed).clamp(FILL_NS / 128, FILL_NS)) as usize;
+}
+
+/// After a flush: no work that was launched before these ticks is still running.
+pub fn held_since() -> Option<u64> {
+    let all = core::iter::successors(follow(&ALL), |buffer| follow(&buffer.next));
+    all.map(|buffer| buffer.lent_ticks.load(Relaxed)).filter(|&ticks| ticks != 0).min()
 }
 
 pub extern "C" fn complete(
@@ -73,16 +100,28 @@ pub extern "C" fn complete(
         control.gpu.dropped_records.fetch_add(dropped as u64, Relaxed);
     }
     // One of another size is that of an earlier client.
-    if bytes == BUFFER_BYTES && !buffer.is_null() {
-        // SAFETY: CUPTI has given it back.
-        FREE_LOCK.hold(|| unsafe { free(buffer) });
+    // SAFETY: a buffer starts with its records.
+    if let Some(own) =
+        (bytes == RECORD_BYTES).then(|| unsafe { buffer.cast::<Buffer>().as_ref() }).flatten()
+    {
+        own.lent_ticks.store(0, Relaxed);
+        FREE_LOCK.hold(|| push(&FREE, own, &own.next_free));
     }
 }
 
 fn hand_over(cupti: &Cupti, control: &Control, buffer: *mut u8, used: usize) {
     write_clock(cupti, control, kind::CLOCK, 0);
     let (mut record, end) = (ptr::null(), buffer as usize + used);
-    while used > 0 && (cupti.next_record)(buffer, used, &mut record) == 0 {
+    let mut longest_ns = LONGEST_KERNEL_NS.load(Relaxed) / 2;
+    while used > 0
+        && let result = (cupti.next_record)(buffer, used, &mut record)
+        && result != CUPTI_ERROR_MAX_LIMIT_REACHED
+    {
+        if result != 0 {
+            // It stops at a record that is not complete, and there is no way past that.
+            control.gpu.dropped_records.fetch_add(1, Relaxed);
+            break;
+        }
         let mut words = [0; RECORD_WORDS];
         let count = RECORD_WORDS.min((end - record as usize) / size_of::<u64>());
         // SAFETY: the record is aligned, and this stays within the buffer.
@@ -94,11 +133,14 @@ fn hand_over(cupti: &Cupti, control: &Control, buffer: *mut u8, used: usize) {
             };
             let name = name.and_then(|name| names::intern([name.to_bytes()]));
             words[KERNEL_NAME_WORD] = name.map_or(0, |name| name.0.into());
+            longest_ns = longest_ns
+                .max(words[KERNEL_START_WORD + 1].saturating_sub(words[KERNEL_START_WORD]));
         }
-        if !write(control, words) {
+        if kind::TRACED.contains(&(words[0] as u32)) && !write(control, words) {
             control.gpu.dropped_records.fetch_add(1, Relaxed);
         }
     }
+    LONGEST_KERNEL_NS.store(longest_ns, Relaxed);
 }
 
 /// The tightest of three tries, as an interrupt may fall between the two clocks.

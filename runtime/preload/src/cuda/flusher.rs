@@ -11,8 +11,8 @@ use vtop_abi::gpu::{Gpu, State, kind};
 use vtop_abi::nvidia::CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
 use vtop_abi::segment::mode;
 
-use super::buffers;
 use super::cupti::Cupti;
+use super::{buffers, devices, launches};
 use crate::{clock, libraries, process, sandbox};
 
 const PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
@@ -84,6 +84,12 @@ fn run() {
         // Once the runtime has left a run, this memory is blank, or the next run's.
         let is_own = gpu.state.load(Acquire) == State::Tracing as u32;
         let is_detached = !is_own || control.mode.0.load(Relaxed) & mode::DETACHED != 0;
+        if !is_detached && gpu.has_devices.load(Relaxed) == 0 {
+            devices::describe(gpu);
+        }
+        if launches::LACKS_IDS.swap(false, Relaxed) {
+            (cupti.enable)(kind::DRIVER);
+        }
         if ending == State::Yielded as u32 || is_detached {
             super::stop(cupti);
             ending = ending.max(State::Finished as u32);
@@ -91,7 +97,12 @@ fn run() {
         let ticks = clock::now().unwrap_or_default();
         // A forced flush gives up on the kernels that are still running.
         (cupti.flush_all)(if ending == 0 { 0 } else { CUPTI_ACTIVITY_FLAG_FLUSH_FORCED });
-        buffers::write_clock(cupti, control, kind::FLUSHED, ticks);
+        buffers::write_clock(
+            cupti,
+            control,
+            kind::FLUSHED,
+            buffers::held_since().map_or(ticks, |it| it.min(ticks)),
+        );
         if ending != 0 && is_own {
             gpu.state.store(ending, Release);
         }

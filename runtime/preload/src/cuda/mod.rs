@@ -5,6 +5,7 @@
 
 mod buffers;
 mod cupti;
+mod devices;
 mod flusher;
 mod launches;
 mod nvtx;
@@ -85,7 +86,7 @@ pub fn start_if_late() {
     extern "C" fn spawn() {
         if IS_LATE.swap(false, Relaxed) {
             libraries::spawn(|| {
-                if launches::is_driver_running() {
+                if devices::is_driver_running() {
                     flusher::await_end();
                     start();
                 }
@@ -128,7 +129,7 @@ fn trace(gpu: &Gpu) -> Result<(), (State, u32)> {
 }
 
 fn stop(cupti: &Cupti) {
-    for kind in kind::TRACED {
+    for kind in kind::TRACED.into_iter().chain([kind::DRIVER]) {
         (cupti.disable)(kind);
     }
     launches::unsubscribe(cupti);
