@@ -10,7 +10,7 @@ use vtop_shared::profile::{CallerStats, Profile, Row, Scope};
 use super::Output;
 use super::names;
 use super::subject::Subject;
-use crate::report::views::{callers_by_callee, has_scaled_callers};
+use crate::report::views::{callers_by_callee, has_scaled_callers, limit_to_callee};
 use crate::screen::tree::Tree;
 use crate::text::{self, Charset};
 
@@ -134,8 +134,8 @@ fn write_node(out: &mut dyn Write, name: &str, row: &Row, whole_ns: u64) -> io::
 
 fn write_edge(out: &mut dyn Write, edge: &Edge, callee: &Row, whole_ns: u64) -> io::Result<()> {
     let is_estimate = has_scaled_callers(callee) || edge.stats.calls == 0;
-    let calls = (edge.stats.calls > 0)
-        .then(|| text::estimate(text::full_count(edge.stats.calls), is_estimate) + "×");
+    let calls = limit_to_callee(edge.stats, callee).calls;
+    let calls = (calls > 0).then(|| text::estimate(text::full_count(calls), is_estimate) + "×");
     // Recursive calls lie within each other, so the sum of their times means nothing.
     let total_ns = (edge.caller != edge.callee).then_some(edge.stats.total_ns.min(callee.total_ns));
     let time = total_ns.map(|ns| names::time(ns, is_estimate));

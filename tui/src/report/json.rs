@@ -13,7 +13,7 @@ use super::counters::{self, Line};
 use super::gpu;
 use super::mpi;
 use super::usage;
-use super::views::{callers_by_callee, has_scaled_callers, has_times};
+use super::views::{callers_by_callee, has_scaled_callers, has_times, limit_to_callee};
 
 const VERSION: u32 = 1;
 
@@ -214,11 +214,14 @@ fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Re
     let region = |row: &Row| {
         let time = |ns| has_times(profile, row).then_some(ns);
         let durations = &row.stats.durations;
-        let callers = callers.remove(&row.id).into_iter().flatten().map(|(caller, stats)| Caller {
-            name: profile.region_name(caller),
-            calls: stats.calls,
-            total_ns: stats.total_ns,
-            estimated: has_scaled_callers(row),
+        let callers = callers.remove(&row.id).into_iter().flatten().map(|(caller, stats)| {
+            let stats = limit_to_callee(stats, row);
+            Caller {
+                name: profile.region_name(caller),
+                calls: stats.calls,
+                total_ns: stats.total_ns,
+                estimated: has_scaled_callers(row),
+            }
         });
         Region {
             calls: row.calls,

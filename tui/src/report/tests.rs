@@ -171,6 +171,18 @@ fn tables_mark_what_is_not_measured() {
 }
 
 #[test]
+fn a_scaled_caller_has_no_more_than_its_callee() {
+    let mut profile = solver();
+    let too_many = CallerStats { calls: 7_300_000, total_ns: 1900 * MS };
+    profile.threads.get_mut(&THREAD).unwrap().callers.insert((MAIN, RegionId(2)), too_many);
+    let table = report(&profile, "--by callers");
+    assert!(table.contains("~1.40s  ~7,000,000  flux <- main"), "{table}");
+    let json: Value = serde_json::from_str(&report(&profile, "--format json")).unwrap();
+    let caller = &json["regions"][0]["callers"][0];
+    assert_eq!((&caller["calls"], &caller["total_ns"]), (&json!(7_000_000), &json!(1400 * MS)));
+}
+
+#[test]
 fn rows_are_sorted_and_then_cut() {
     let names = |options| {
         let csv = report(&solver(), &format!("--format csv {options}"));

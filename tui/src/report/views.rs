@@ -150,6 +150,17 @@ pub fn has_scaled_callers(callee: &Row) -> bool {
     callee.estimated || callee.stats.thinned
 }
 
+/// Scaling can overshoot, but no caller has more of a callee's calls or time than there is.
+pub fn limit_to_callee(caller: CallerStats, callee: &Row) -> CallerStats {
+    if !has_scaled_callers(callee) {
+        return caller;
+    }
+    CallerStats {
+        calls: caller.calls.min(callee.calls.unwrap_or(u64::MAX)),
+        total_ns: caller.total_ns.min(callee.total_ns),
+    }
+}
+
 /// For each callee, its callers, by falling time.
 pub fn callers_by_callee(profile: &Profile) -> BTreeMap<RegionId, Vec<(RegionId, CallerStats)>> {
     let mut sums = BTreeMap::<_, CallerStats>::new();
@@ -324,6 +335,7 @@ impl<'a> View<'a> {
         Sheet::new((&blank, (blank.id, CallerStats::default())), pairs, |(row, (caller, stats))| {
             let (callee, caller) =
                 (self.profile.region_name(row.id), self.profile.region_name(caller));
+            let stats = limit_to_callee(stats, row);
             let (calls, is_estimate) = (row.calls.and(Some(stats.calls)), has_scaled_callers(row));
             vec![
                 field("", "REGION <- CALLER", Text(format!("{callee} <- {caller}"))),

@@ -5,10 +5,13 @@ use std::cmp::Reverse;
 use ratatui::layout::{Constraint, Layout, Rect};
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::{RegionId, ThreadKey};
-use vtop_shared::profile::{Counts, LoopRow, RegionStats, Row, TimeBasis, Timing, WaitReason};
+use vtop_shared::profile::{
+    CallerStats, Counts, LoopRow, RegionStats, Row, TimeBasis, Timing, WaitReason,
+};
 
 use super::{Jump, Scene, Seen, View, histogram, loops, source};
 use crate::report::counters;
+use crate::report::views::limit_to_callee;
 use crate::screen::canvas::{Canvas, take_bottom, take_top};
 use crate::screen::keys::{Action, Place};
 use crate::screen::list::List;
@@ -192,7 +195,9 @@ impl Detail {
             let callee = model.figures.row(if side == 0 { self.subject } else { *other });
             let is_exact =
                 callee.is_some_and(|row| !row.estimated) && model.shown().lost_events == 0;
-            let calls = or_unmeasured((edge.calls > 0).then_some(edge.calls), text::count);
+            let stats = CallerStats { calls: edge.calls, total_ns: edge.total_ns };
+            let calls = callee.map_or(stats, |row| limit_to_callee(stats, row)).calls;
+            let calls = or_unmeasured((calls > 0).then_some(calls), text::count);
             let time = or_unmeasured((edge.total_ns > 0).then_some(edge.total_ns), |ns| {
                 theme.duration(ns)
             });
