@@ -124,6 +124,7 @@ fn print(
         views::marked_rows(profile)
     };
     let mut sheet = views::sheet(profile, &rows, args.by, args.sort)?;
+    let why_empty = views::why_empty(args.by).filter(|_| sheet.sources().next().is_none());
     sheet.truncate(args.top);
 
     Ok(match args.format {
@@ -139,7 +140,7 @@ fn print(
             sheet.write_table(out, charset, usize::MAX)?;
             let no_hardware =
                 profile.counters.no_hardware.as_deref().filter(|_| args.by == By::Counter);
-            sheet.write_footer(out, no_hardware.map(|why| charset.escape(why).into()))
+            sheet.write_footer(out, no_hardware.or(why_empty).map(|why| charset.escape(why).into()))
         }),
     })
 }

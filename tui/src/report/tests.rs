@@ -183,6 +183,12 @@ fn a_scaled_caller_has_no_more_than_its_callee() {
 }
 
 #[test]
+fn a_table_without_rows_says_why() {
+    assert!(report(&solver(), "--by gpu").ends_with("\nNo work on a GPU was traced.\n"));
+    assert!(report(&solver(), "--by loop").ends_with("\nNo sample met a loop.\n"));
+}
+
+#[test]
 fn rows_are_sorted_and_then_cut() {
     let names = |options| {
         let csv = report(&solver(), &format!("--format csv {options}"));

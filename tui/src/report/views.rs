@@ -122,6 +122,19 @@ pub fn sheet(profile: &Profile, rows: &[Row], by: By, sort: Option<Sort>) -> any
     Ok(sheet)
 }
 
+/// What a table without rows says in their place.
+pub fn why_empty(by: By) -> Option<&'static str> {
+    Some(match by {
+        By::Loop => "No sample met a loop.",
+        By::Wait => "No thread was idle.",
+        By::Lock => "No thread was seen to wait for a lock.",
+        By::File => "No file or socket was read or written.",
+        By::Gpu => "No work on a GPU was traced.",
+        By::Parallel => "No parallel region of OpenMP was traced.",
+        _ => return None,
+    })
+}
+
 pub fn name_of(value: impl ValueEnum) -> String {
     value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
 }
