@@ -139,7 +139,8 @@ fn a_time_range_cuts_the_calls_at_its_ends() {
     let [start] = run.query(["select ts from slice where name like '=a%'"]);
     let [from, to] = [1_000_000, 3_000_000].map(|ns| start.as_u64().unwrap() + ns);
     let options = format!("--force --from {from}ns --to {to}ns");
-    run.export("perfetto", &options);
+    let said = run.export("perfetto", &options);
+    assert!(!said.contains("the trace has events for"), "the trace lacks nothing: {said}");
     let [all, ends] = run.query([SLICES, "select json_array(min(ts), max(ts + dur)) from slice"]);
     assert_eq!(ends, json!([from, to]));
     std::fs::remove_file(run.sandbox.path("out")).unwrap();

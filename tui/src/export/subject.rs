@@ -121,7 +121,8 @@ impl Subject {
         let missing = self.played_calls.filter(|&played| played < timed).map(|played| {
             let played = text::full_count(played);
             format!(
-                "the trace has events for {played} of the {timed_text} timed calls in this time"
+                "the timeline has events for {played} of the {timed_text} timed calls that the \
+                 counts cover"
             )
         });
         let lost = (lost > 0)
