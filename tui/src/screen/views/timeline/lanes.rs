@@ -73,7 +73,7 @@ pub fn sight(lane: &Lane, part: Part, column: usize, scene: &Scene) -> Sight {
 }
 
 /// A timeline has no reasons, so this is the one that nearly all of the thread's waits there had.
-fn reason_in(lane: &Lane, region: RegionId, scene: &Scene) -> Option<WaitReason> {
+pub fn reason_in(lane: &Lane, region: RegionId, scene: &Scene) -> Option<WaitReason> {
     let waits = &scene.model.whole().threads.get(&lane.thread)?.schedule.waits;
     let own = || {
         waits.range((Some(region), WaitReason::ALL[0])..).take_while(|it| it.0.0 == Some(region))
@@ -86,6 +86,14 @@ fn reason_in(lane: &Lane, region: RegionId, scene: &Scene) -> Option<WaitReason>
 pub fn innermost_call(lane: &Lane, column: usize) -> Option<Cell> {
     let cells = lane.depths.iter().rev().filter_map(|cells| cells.get(column));
     cells.copied().find(|cell| matches!(cell, Cell::Call { .. }))
+}
+
+/// The innermost cell of a column whose region waits, if it stands for many calls. The innermost
+/// single call is then only the one around them, and may last the whole run.
+pub fn many_waits(lane: &Lane, column: usize, waits: impl Fn(RegionId) -> bool) -> Option<Cell> {
+    let mut cells = lane.depths.iter().rev().filter_map(|cells| cells.get(column)).copied();
+    let innermost = cells.find(|&cell| region_of(cell).is_some_and(&waits))?;
+    matches!(innermost, Cell::Many { .. }).then_some(innermost)
 }
 
 /// The calls in a column that are known to be within each other, outermost first. Below many calls,
@@ -198,4 +206,20 @@ pub fn instant(at_ns: u64, column_ns: u64) -> String {
     let decimals = 9_u32.saturating_sub(column_ns.max(1).ilog10()).max(1);
     let fraction = at_ns % 1_000_000_000 / 10_u64.pow(9 - decimals);
     format!("{}.{fraction:0width$}s", at_ns / 1_000_000_000, width = decimals as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_waits_are_not_taken_for_the_call_around_them() {
+        let [main, sleep, work] = [1, 2, 3].map(RegionId);
+        let whole = Cell::Call { region: main, span: Span { start_ns: 0, end_ns: 1000 } };
+        let many = |region| Cell::Many { region, thinned: false };
+        let depths = vec![vec![whole, whole], vec![many(sleep), many(work)]];
+        let lane = Lane { depths, ..Lane::default() };
+        assert_eq!(many_waits(&lane, 0, |region| region != work), Some(many(sleep)));
+        assert_eq!(many_waits(&lane, 1, |region| region != work), None);
+    }
 }

@@ -29,6 +29,11 @@ impl<'a> Selection<'a> {
         let cell = match (sight, part) {
             (Sight::Calls(cell), _) => Some(cell),
             (_, Part::Depth(_)) => None,
+            (Sight::Wait(reason), _) => {
+                let waits = |region| lanes::reason_in(lane, region, scene) == Some(reason);
+                lanes::many_waits(lane, column, waits)
+                    .or_else(|| lanes::innermost_call(lane, column))
+            }
             _ => lanes::innermost_call(lane, column),
         };
         Self { lane, part, column, sight, cell }
