@@ -9,6 +9,7 @@ mod lines;
 mod marks;
 mod selection;
 mod sharing;
+mod strip;
 
 use ratatui::layout::Rect;
 use vtop_shared::ids::{RegionId, ThreadKey};
@@ -241,8 +242,7 @@ impl Timeline {
         }
     }
 
-    /// The whole run as a line, with the part that is in view.
-    fn draw_whole_run(&self, canvas: &mut Canvas, mut area: Rect, label_cells: u16) {
+    fn draw_whole_run(&self, canvas: &mut Canvas, mut area: Rect, label_cells: u16, scene: &Scene) {
         let (theme, grid) = (canvas.theme, self.drawn_grid());
         canvas.pen(take_left(&mut area, label_cells)).gap(1).put("whole run", theme.faint());
         let cells = usize::from(grid.columns);
@@ -250,10 +250,13 @@ impl Timeline {
             |at_ns| (fraction(at_ns, self.camera.now_ns).min(1.0) * cells as f64) as usize;
         let start = cell_of(grid.start_ns).min(cells.saturating_sub(1));
         let shown = cell_of(grid.end_ns()).saturating_sub(start).max(1);
-        let line = theme.glyph("─", "-");
-        let mut pen = canvas.pen(area);
-        pen.repeat(line, start, theme.faint()).repeat(theme.glyph("━", "="), shown, theme.key());
-        pen.repeat(line, cells.saturating_sub(start + shown), theme.faint());
+        strip::draw(
+            &mut canvas.pen(area),
+            theme,
+            &scene.model.figures,
+            cells,
+            start..start + shown,
+        );
     }
 }
 
@@ -338,7 +341,7 @@ impl View for Timeline {
                 "No thread of this scope was alive at this time. Press = to see the whole run.",
             );
         }
-        self.draw_whole_run(canvas, panel.position, label_cells);
+        self.draw_whole_run(canvas, panel.position, label_cells, scene);
         self.draw_selection(canvas, panel.selection, &drawn, scene);
         canvas.legend(panel.legend, &legend.0);
     }
