@@ -13,6 +13,8 @@ use crate::segment::OpenRegions;
 pub const MAX_COUNTERS: usize = 2048;
 pub const LEVEL: &[u8] = b"level";
 pub const SUM: &[u8] = b"sum";
+/// That of the calls which only the hooks of `-finstrument-functions` show.
+pub const INLINED_GROUP: &str = "Inlined";
 pub const ANSWER_BYTES: usize = 2048;
 
 /// The end of a thread's area.

@@ -28,6 +28,10 @@ void *apex_register_policy(int, void *);
 
 KEEP static void by_address(void) {}
 
+// These two have the names of their timer and their counter.
+KEEP static void times_itself(void) { apex_stop(apex_start(ADDRESS, (void *)times_itself)); }
+KEEP static void residual(double value) { apex_sample_value("residual", value); }
+
 static void *go_on(void *unused) {
   apex_register_thread("an APEX worker");
   apex_stop(apex_start(NAME, "restarted"));
@@ -43,7 +47,7 @@ int main(void) {
   for (int i = 1; i <= 100000; i++) {
     apex_new_task(NAME, "step", i);
     apex_stop(apex_start(NAME, "step"));
-    apex_sample_value("residual", i);
+    residual(i);
   }
   apex_stop(outer);
   apex_stop(apex_resume(NAME, "outer"));
@@ -57,6 +61,8 @@ int main(void) {
   struct profile *it = apex_get_profile(NAME, "step");
   REQUIRE(it->calls == 100000 && it->type == 0 && it->accumulated > 0 && it->num_threads == 1);
   REQUIRE(apex_get_profile(ADDRESS, (void *)by_address)->calls == 1);
+  times_itself();
+  REQUIRE(apex_get_profile(ADDRESS, (void *)times_itself)->calls == 1);
   it = apex_get_profile(NAME, "residual");
   REQUIRE(it->type == 1 && it->calls == 100000 && it->minimum == 1 && it->maximum == 100000);
   REQUIRE(it->accumulated == 5000050000 && it->sum_squares == 333338333350000);

@@ -1,8 +1,9 @@
 //! The figures that a program reads about itself.
 
 use bytemuck::Zeroable;
-use vtop_abi::user::{ANSWER_BYTES, Answer, Figures};
-use vtop_shared::profile::{Level, Profile, RegionStats, Row, Scope};
+use vtop_abi::user::{ANSWER_BYTES, Answer, Figures, INLINED_GROUP};
+use vtop_shared::ids::RegionId;
+use vtop_shared::profile::{Level, Profile, Region, RegionStats, Row, Scope};
 
 const NAME_CHARACTERS: usize = 60;
 
@@ -17,11 +18,19 @@ fn scope_of(profile: &Profile, pid: i32) -> Option<(Scope, bool)> {
     })
 }
 
-/// Of all the regions with this name, or else of the counter.
+/// Of the regions that the program has given this name, or else of the counter, or else of the
+/// functions. An annotation often has the name of the function that it stands in.
 pub fn of_name(profile: &Profile, pid: i32, name: &str) -> Option<Answer> {
     let (scope, may_lack_threads) = scope_of(profile, pid)?;
-    let regions: Vec<_> = profile.regions.iter().filter(|(_, it)| it.name == name).collect();
-    let Some(&(&id, region)) = regions.first() else { return of_counter(profile, scope, name) };
+    let mut regions: Vec<_> = profile.regions.iter().filter(|(_, it)| it.name == name).collect();
+    let inlined = RegionId::of_name(name, INLINED_GROUP);
+    let is_annotation = |it: &(&RegionId, &Region)| it.1.module.is_empty() && *it.0 != inlined;
+    if regions.iter().any(is_annotation) {
+        regions.retain(is_annotation);
+    } else if let Some(answer) = of_counter(profile, scope, name) {
+        return Some(answer);
+    }
+    let &(&id, region) = regions.first()?;
     let (mut stats, mut threads) = (RegionStats::default(), 0);
     for (_, thread) in profile.threads_in(scope) {
         let own = regions.iter().filter_map(|(id, _)| thread.regions.get(id));

@@ -7,14 +7,12 @@ use core::ffi::CStr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use vtop_abi::user::{InlinedCall, Scratch};
+use vtop_abi::user::{INLINED_GROUP, InlinedCall, Scratch};
 
 use super::symbols;
 use crate::libraries::{Library, as_own_work};
 use crate::names::Name;
 use crate::{named, names, probe};
-
-const GROUP: &[u8] = b"Inlined";
 
 type Hook = extern "C" fn(u64, u64);
 
@@ -45,7 +43,8 @@ impl Next {
 
 /// `caller` is where the hook returns to, and `stack` where that stands.
 pub extern "C" fn enter(function: u64, call_site: u64, caller: u64, stack: u64) {
-    let name = symbols::name(function, caller, |name| names::intern([name?, GROUP]));
+    let name =
+        symbols::name(function, caller, |name| names::intern([name?, INLINED_GROUP.as_bytes()]));
     if let Some((name, (_, area))) = name.and_then(|name| Some((name, probe::area()?))) {
         let open = &area.user().own;
         // Neither `longjmp` nor Clang's exceptions call the other hook.
