@@ -33,10 +33,18 @@ public class Workshop {
         synchronized (door) { sink++; }
     }
 
+    static void waitInVain(Door door, long millis) throws InterruptedException {
+        try {
+            door.wait(millis);
+        } catch (IllegalMonitorStateException | IllegalArgumentException refused) { sink++; }
+    }
+
     static void contend() throws InterruptedException {
         Door door = new Door();
         Thread visitor = new Thread(() -> enterDoor(door), "a visitor with a very long name");
+        waitInVain(door, 1);
         synchronized (door) {
+            waitInVain(door, -1);
             visitor.start();
             while (visitor.getState() != Thread.State.BLOCKED)
                 Thread.sleep(1);

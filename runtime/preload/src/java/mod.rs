@@ -60,7 +60,8 @@ pub extern "C" fn find_create(library: *mut c_void, name: *const c_char) -> *mut
 }
 
 extern "C" fn create(vm: *mut Vm, jni: *mut Jni, arguments: *mut c_void) -> i32 {
-    let structures = hotspot::Structures::of(Library::from_handle(LIBRARY.load(Relaxed)));
+    let machine = Library::from_handle(LIBRARY.load(Relaxed));
+    let structures = hotspot::Structures::of(machine);
     structures.as_ref().map(hotspot::Structures::keep_frame_pointers);
     // SAFETY: `find_create` has stored it.
     let status = unsafe { core::mem::transmute::<*mut c_void, Create>(CREATE.load(Relaxed)) }(
@@ -70,6 +71,7 @@ extern "C" fn create(vm: *mut Vm, jni: *mut Jni, arguments: *mut c_void) -> i32 
         // SAFETY: the machine has filled in both.
         let (vm, jni) = unsafe { (*vm, *jni) };
         let _stall = Stall::begin(Area::current());
+        waits::prepare(machine);
         join(vm, jni, structures);
     }
     status
