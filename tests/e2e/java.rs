@@ -39,7 +39,7 @@ fn methods_native_code_waits_and_pauses_are_in_one_tree() {
         let report = record(&sandbox, &[], &java);
         assert_eq!(report.lost_events, 0, "{jdk}");
         let names: Vec<_> = report.threads.iter().map(|thread| &*thread.name).collect();
-        for name in ["main", "a visitor with a very long name", "Reference Handler"] {
+        for name in ["main", "a visitor with a very long name \u{1f6aa}", "Reference Handler"] {
             assert!(names.contains(&name), "{jdk}: {names:?}");
         }
         let (entering, waiting) = (

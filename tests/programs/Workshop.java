@@ -41,7 +41,7 @@ public class Workshop {
 
     static void contend() throws InterruptedException {
         Door door = new Door();
-        Thread visitor = new Thread(() -> enterDoor(door), "a visitor with a very long name");
+        Thread visitor = new Thread(() -> enterDoor(door), "a visitor with a very long name \uD83D\uDEAA");
         waitInVain(door, 1);
         synchronized (door) {
             waitInVain(door, -1);

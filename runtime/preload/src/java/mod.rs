@@ -126,5 +126,29 @@ fn name_of(bytes: impl Iterator<Item = u8>) -> Name {
 extern "C" fn name_thread(jvmti: Jvmti, _: Jni, thread: Object) {
     // The launcher's thread comes back under this name once `main` has returned.
     let name = jvmti.thread_name(thread).filter(|name| name.bytes() != b"DestroyJavaVM");
-    name.inspect(|name| user::remarks::give_name(name.bytes()));
+    name.inspect(|name| user::remarks::give_name(in_utf8(name.bytes()).as_bytes()));
+}
+
+/// JVMTI writes a character past U+FFFF as its two surrogates, of three bytes each.
+fn in_utf8(mut rest: &[u8]) -> Name {
+    let mut name = Name::new();
+    loop {
+        let pushed = match rest {
+            [0xed, a @ 0xa0..=0xaf, b, 0xed, c @ 0xb0..=0xbf, d, after @ ..] => {
+                let half = |high: u8, low: u8| u32::from(high & 0xf) << 6 | u32::from(low & 0x3f);
+                let code = 0x1_0000 + (half(*a, *b) << 10 | half(*c, *d));
+                let tail = |shift: u32| 0x80 | (code >> shift) as u8 & 0x3f;
+                rest = after;
+                name.push(&[0xf0 | (code >> 18) as u8, tail(12), tail(6), tail(0)])
+            }
+            [byte, after @ ..] => {
+                rest = after;
+                name.push(&[*byte])
+            }
+            [] => None,
+        };
+        if pushed.is_none() {
+            return name;
+        }
+    }
 }
