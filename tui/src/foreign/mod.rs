@@ -113,6 +113,11 @@ impl Variables {
                         set("budget", &LEAST_BUDGET.to_string());
                     }
                 }
+                Some(Meaning::Gpu) => {
+                    if value.split(',').any(|class| class.trim().eq_ignore_ascii_case("no")) {
+                        set("gpu", "off");
+                    }
+                }
                 Some(Meaning::Flushes) => {
                     let buffer = self.number("VT_BUFFER_SIZE")?.unwrap_or(32 << 20);
                     if let Some(flushes @ 1..) = self.number(name)? {

@@ -14,6 +14,8 @@ pub enum Meaning {
         value: &'static str,
     },
     Mode,
+    /// A list of what to trace on the GPU. vtop traces all of it or, for `no`, nothing.
+    Gpu,
     Flushes,
     Buffer,
     Metrics,
@@ -36,6 +38,7 @@ const TABLE: &[(&[&str], Meaning)] = &[
     (&["VT_PLUGIN_CNTR_METRICS"], Text("plugins")),
     (&["VT_METRICS", "APEX_PAPI_METRICS"], Metrics),
     (&["VT_MODE"], Meaning::Mode),
+    (&["VT_GPUTRACE", "VT_CUDATRACE"], Meaning::Gpu),
     (&["VT_MAX_FLUSHES"], Meaning::Flushes),
     (&["VT_BUFFER_SIZE"], Meaning::Buffer),
     (&["VT_MPITRACE"], Switch { when: false, long: "exclude", value: "group:MPI" }),

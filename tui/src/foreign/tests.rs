@@ -23,6 +23,8 @@ fn variables_become_options() {
         ("VT_BUFFER_SIZE=2m;VT_MAX_FLUSHES=3", "--budget=6291456"),
         ("VT_METRICS=!PAPI_TOT_CYC,cs;VT_METRICS_SEP=,", "--counters=PAPI_TOT_CYC --counters=cs"),
         ("VT_MPITRACE=on;VT_OMPTRACE=TRUE", "--exclude=group:MPI"),
+        ("VT_GPUTRACE=No;VT_CUDATRACE=no", "--gpu=off"),
+        ("VT_GPUTRACE=cuda,kernel", ""),
         ("APEX_SUSPEND=true;APEX_DISABLE=0", ""),
         ("APEX_SUSPEND=1;APEX_DISABLE=02", "--paused"),
     ] {
@@ -48,6 +50,7 @@ fn a_bad_value_is_blamed_on_its_variable() {
 #[test]
 fn only_what_makes_a_difference_is_named() {
     assert_eq!(notices("VT_ROOT=/opt;VT_IOTRACE=yes;APEX_OTF2=0;VT_RUSAGE=all"), [""; 0]);
+    assert_eq!(notices("VT_GPUTRACE=yes"), [""; 0]);
     let named = notices("VT_UNIFY=no;VT_IOTRACE=no;VT_DYN_SHLIBS=a");
     assert_eq!(named, ["VT_DYN_SHLIBS, VT_IOTRACE, VT_UNIFY have no effect under vtop."]);
     assert!(notices("VT_METRICS=PAPI_FP_OPS")[0].starts_with("PAPI_FP_OPS of VT_METRICS"));
