@@ -257,6 +257,18 @@ fn a_stopped_process_stays_stopped() {
 }
 
 #[test]
+fn a_stop_aborts_a_restartable_sequence() {
+    if lacks_ptrace() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let program = compile("gcc -O2 -pthread x86_64/restartable.c");
+    let mut spinner = Subject::start(&sandbox, &[&program]);
+    assert_eq!(spinner.record(&sandbox, "trace", &["pid", "pid"]).calls("answer"), 2);
+    spinner.end();
+}
+
+#[test]
 fn a_deleted_program_is_found_by_its_name() {
     if lacks_ptrace() {
         return;

@@ -21,6 +21,7 @@ use crate::maps::Maps;
 use crate::run::tasks::{self, Task};
 
 const SECCOMP_GET_FILTER: c_uint = 0x420c;
+const GET_RSEQ_CONFIGURATION: c_uint = 0x420f;
 const SYSTEM_CALL_TRAP: c_int = libc::SIGTRAP | 0x80;
 /// Blocking one of these would make a fault reset its handler.
 const FAULTS: [c_int; 6] =
@@ -108,6 +109,24 @@ fn set_context(tid: u32, mut context: Context) -> io::Result<()> {
 
 fn set_mask(tid: u32, mask: u64) -> io::Result<()> {
     ptrace(libc::PTRACE_SETSIGMASK, tid, size_of::<u64>(), &raw const mask as usize).map(drop)
+}
+
+/// Where a thread goes on if `instruction` is within a restartable sequence, as tcmalloc has them.
+/// Linux tells since 5.13.
+fn abort_address(tid: u32, instruction: u64) -> Option<u64> {
+    // In `struct rseq`, and then in `struct rseq_cs`.
+    const SEQUENCE_AT: usize = 8;
+    const START_AT: usize = 8;
+    const LENGTH_AT: usize = 16;
+    const ABORT_AT: usize = 24;
+    let peek = |address: usize| ptrace(libc::PTRACE_PEEKDATA, tid, address, 0).ok();
+    // The first field of `struct ptrace_rseq_configuration`.
+    let mut area = 0usize;
+    ptrace(GET_RSEQ_CONFIGURATION, tid, size_of::<usize>(), &raw mut area as usize).ok()?;
+    let sequence = peek(area + SEQUENCE_AT).filter(|&address| address != 0)?;
+    let field = |at: usize| peek(sequence + at).map(|word| word as u64);
+    let is_within = instruction.wrapping_sub(field(START_AT)?) < field(LENGTH_AT)?;
+    field(ABORT_AT).filter(|_| is_within)
 }
 
 enum Status {
@@ -237,6 +256,13 @@ impl Thread {
     fn new(task: Task, was_stopped: bool) -> io::Result<Self> {
         let mut context = context_of(task.tid)?;
         if !was_stopped && context.hide_interruption() {
+            set_context(task.tid, context)?;
+        }
+        // The kernel aborts a sequence only as the thread goes on, and so misses a diverted one.
+        if context.system_call().is_none()
+            && let Some(address) = abort_address(task.tid, context.next())
+        {
+            context.set_next(address);
             set_context(task.tid, context)?;
         }
         Ok(Self { task, context, saved: None, is_diverted: false, has_run: false })
