@@ -95,7 +95,11 @@ pub fn redis(bench: &Bench) {
             [numbers_s, stop_ms]
         });
         let pairs = (0..5).map(|_| redis.work_ns(steps) / untouched.work_ns(steps));
-        [first[0], later[0], first[1], later[1], pairs.collect::<Figure>().median]
+        let slowdown = pairs.collect::<Figure>().median;
+        let (sleeper, began) = (sandbox.shell("exec sleep 60").start(), Instant::now());
+        let pid = sleeper.pid().to_string();
+        vtop(&["record", "--no-trace", "--duration=10ms", "--attach", &pid]).succeed();
+        [first[0], later[0], first[1], later[1], slowdown, began.elapsed().as_secs_f64()]
     };
     let rounds: Vec<_> = (0..bench.rounds).map(round).collect();
     let rows = [
@@ -104,6 +108,7 @@ pub fn redis(bench: &Bench) {
         ("longest request in ms, first attach and detach", 20.0),
         ("longest request in ms, the next time", 20.0),
         ("CPU time after detaching, against an untouched Redis", 1.02),
+        ("seconds to attach to a program of one thread, and detach", 1.0),
     ];
     for (at, (what, target)) in rows.into_iter().enumerate() {
         let figure: Figure = rounds.iter().map(|round| round[at]).collect();

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use framehop::FrameAddress;
+use procfs::process::Process;
 
 use super::glibc;
 use super::stop::Memory;
@@ -14,6 +15,8 @@ use crate::maps::{Known, Mapped, Maps};
 /// `dlopen` takes about 8 KiB, and the frame up to 12.
 const SPARE_STACK_BYTES: u64 = 24 << 10;
 const STACK_WORDS: usize = 8 << 10;
+/// At most, in glibc's `_start`.
+const START_BYTES: u64 = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Code {
@@ -28,6 +31,8 @@ pub struct SafePoints {
     /// Then the program's own code cannot be told from the allocator's.
     has_own_allocator: bool,
     signal_return: u64,
+    /// The executable's `_start`. It calls libc, which calls `main`, and that is no callback.
+    start: Range<u64>,
 }
 
 impl SafePoints {
@@ -52,7 +57,9 @@ impl SafePoints {
             mapped.file.unwinder();
             (area.range.start..mapped.bias + mapped.file.module.span().end, code, mapped)
         });
-        Self { modules: modules.collect(), has_own_allocator, signal_return }
+        let modules = modules.collect();
+        let start = entry_point(maps).map_or(0..0, |entry| entry..entry + START_BYTES);
+        Self { modules, has_own_allocator, signal_return, start }
     }
 
     /// With `allows_callbacks`, libc may have called the program, as `qsort` does. It seldom holds
@@ -92,11 +99,17 @@ impl SafePoints {
                 };
                 file.unwinder().caller(address, registers, &mut cache, read)
             });
+            let caller = caller.filter(|it| !self.start.contains(&it.instruction));
             let Some(caller) = caller else { break };
             registers = caller;
         }
         frames
     }
+}
+
+fn entry_point(maps: &Maps) -> Option<u64> {
+    let process = Process::new_with_root(maps.directory.clone()).ok()?;
+    process.auxv().ok()?.get(&libc::AT_ENTRY).copied()
 }
 
 /// A coroutine's stack or a signal stack has no known end. A thread's own ends at its descriptor.
