@@ -114,6 +114,21 @@ fn a_session_has_ranks_without_a_world_and_partitions_are_one_message() {
 }
 
 #[test]
+fn a_static_mpi_is_followed_if_it_is_whole_and_else_has_a_notice() {
+    let record = |flag: &str| {
+        let archive = format!("-Wl,{flag} -l:libmpich.a -Wl,--no-whole-archive");
+        let needs = "-l:libucp.so.0 -l:libucs.so.0 -l:libhwloc.so.15";
+        let program = Mpich4.compile(&format!("mpi/jobs.c {archive} {needs}"));
+        let job = Job::on(Mpich4);
+        job.record(&[], 2, &[&program, "end"]).succeed();
+        job.sandbox.report(TRACE)
+    };
+    assert_eq!(record("--whole-archive").json["messages"], round_trips(5));
+    // It has what MPICH is recognised by, but not all that the wrapper calls.
+    record("-u,MPIR_Dup_fn").assert_notice("ranks and messages are not followed");
+}
+
+#[test]
 fn an_unknown_mpi_is_left_alone() {
     let library = compile("gcc -O2 -shared -fPIC -DLIBRARY mpi/unknown.c");
     let (program, sandbox) =

@@ -37,8 +37,13 @@ impl Mpi {
             }
             () => Layer::Program,
         };
+        // A linker takes from an archive only what the program calls. Not every MPI has the rest.
+        let has_queries = || {
+            let is_optional = |name: &str| name.ends_with("_f2c") || name.contains("session");
+            QUERIES.iter().all(|name| is_optional(name) || defines(&format!("PMPI_{name}")))
+        };
         let abi = match () {
-            () if !has_c => None,
+            () if !has_c || !(is_runtime || has_queries()) => None,
             () if name.starts_with("libmpi_abi") => Some(Abi::Standard),
             () if defines("ompi_mpi_comm_world") => Some(Abi::OpenMpi),
             // `mpi.h` names it, so all that share MPICH's ABI have it.
