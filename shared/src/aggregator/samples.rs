@@ -231,9 +231,20 @@ fn attribute(
     let (Ok(from) | Err(from)) = timed().try_fold(PathIndex::ROOT, |path, call| {
         steps::descend(catalog, Some(path), call).ok_or(path)
     });
-    let (Ok(to) | Err(to)) =
-        regions().try_fold(PathIndex::ROOT, |path, region| catalog.child(path, region).ok_or(path));
+    let (Ok(to) | Err(to)) = (on_path(catalog, frames).into_iter())
+        .try_fold(PathIndex::ROOT, |path, region| catalog.child(path, region).ok_or(path));
     move_path(catalog, thread, from, to, weight_ns);
+}
+
+/// A timed call cannot tell by which function a runtime was entered, so no path to a counted
+/// function has that.
+fn on_path(catalog: &Catalog, frames: &[SampleFrame]) -> Vec<RegionIndex> {
+    let mut regions: Vec<_> = frames.iter().filter_map(|frame| frame.region).collect();
+    let last_counted = regions.iter().rposition(|&it| catalog.coverage(it) == Coverage::Counted);
+    let below = regions.split_off(last_counted.unwrap_or(0));
+    regions.retain(|&region| catalog.coverage(region) != Coverage::Runtime);
+    regions.extend(below);
+    regions
 }
 
 pub(super) fn move_self(

@@ -70,6 +70,16 @@ fn a_runtime_is_seen_only_where_the_program_calls_it() {
 }
 
 #[test]
+fn a_counted_function_inside_a_runtime_has_its_calls_and_its_time_on_one_path() {
+    let mut it = Script::new();
+    it.enter(0, 900, "a").enter(10, 880, "rn").block(20, "ArN").activity(70, Activity::RUNNING);
+    it.exit(80, 880).sample(100, "Arn").end(200);
+    assert_eq!(it.tree(), "a:80 an:120");
+    assert_eq!(it.sum().paths[&PathId::ROOT.child(id('a')).child(id('n'))].timed_calls, 1);
+    assert_eq!(it.regions(), [('a', 1, 80, 200), ('n', 1, 120, 120), ('r', 0, 0, 100)]);
+}
+
+#[test]
 fn a_runtime_gets_no_more_time_than_its_timed_caller_took() {
     let mut it = Script::new();
     it.enter(0, 900, "a").enter(93, 890, "ab").sample(100, "ABr").exit(102, 890).end(200);

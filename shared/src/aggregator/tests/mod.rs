@@ -17,12 +17,12 @@ use crate::ids::{HostId, PathId, RegionId};
 use crate::profile::{Region, RegionStats};
 
 /// A region is a letter: `x` and `y` are only sampled, `r` and `s` belong to a runtime, and the
-/// others are counted.
+/// others are counted. Of those, `n` belongs to a runtime too.
 fn region(catalog: &mut Catalog, name: char) -> RegionIndex {
     let region = Region { name: name.into(), counted: !"xyrs".contains(name), ..Region::default() };
     match name {
         'A'..='Z' => catalog.named_region(id(name), || region),
-        _ => catalog.region(id(name), || (region, "rs".contains(name))),
+        _ => catalog.region(id(name), || (region, "nrs".contains(name))),
     }
 }
 
