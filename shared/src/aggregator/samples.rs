@@ -165,7 +165,11 @@ impl ThreadAggregator {
             None => (stack.frames.iter().position(|it| coverage(it) == Some(Coverage::Counted)))
                 .or_else(|| stack.frames.iter().rposition(is_runtime)),
         };
-        for (index, frame) in stack.frames.iter().enumerate() {
+        // A stack can end between a function and the mark of its timing. That of a blocked thread
+        // does at a wrapper, which takes a frame pointer to get past.
+        let is_filled_in = (frames.last().zip(stack.frames.first()))
+            .is_some_and(|(open, first)| first.timed.is_none() && first.region == open.region);
+        for (index, frame) in stack.frames.iter().enumerate().skip(is_filled_in.into()) {
             if coverage(frame) == Some(Coverage::Counted) {
                 frames.push(*frame);
                 continue;

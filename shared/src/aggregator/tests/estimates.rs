@@ -106,6 +106,19 @@ fn a_cut_stack_is_completed_from_the_open_calls() {
 }
 
 #[test]
+fn a_stack_that_is_cut_inside_a_timed_call_shows_it_once() {
+    for (names, seen) in [("ns", "an"), ("nbb", "anbb"), ("b", "anb")] {
+        let mut it = Script::new();
+        it.enter(0, 900, "a").enter(10, 890, "an").activity(20, Activity::BLOCKED);
+        let stack = Stack { cut_at: Some(885), ..it.stack(names) };
+        it.thread.found_blocked(&mut it.shared, 30, &stack);
+        let last_seen = it.summarize(100).last_seen.unwrap();
+        assert_eq!(last_seen.stack, seen.chars().map(id).collect::<Vec<_>>());
+        assert_eq!(it.stats('n').total_estimated_ns, 0);
+    }
+}
+
+#[test]
 fn a_sample_stands_for_limited_cpu_time_and_none_that_is_idle_or_vtops() {
     let mut it = Script::new();
     it.enter(0, 900, "a").sample(500, "Ab");
