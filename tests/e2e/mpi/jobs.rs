@@ -67,6 +67,24 @@ fn a_rank_that_aborts_or_dies_leaves_its_messages() {
 }
 
 #[test]
+fn a_truncated_receive_ends_as_it_does_untraced() {
+    for mpi in [OpenMpi4, OpenMpi5] {
+        let (program, job) = (mpi.compile("mpi/truncated.c"), Job::on(mpi));
+        let untraced = job.sandbox.command(&mpi.launch(2, &[&program])).succeed();
+        assert_eq!(untraced.lines().count(), 16, "{untraced}");
+        assert_eq!(job.record(&[], 2, &[&program]).succeed(), untraced, "{mpi:?}");
+        let sent = json!([{"from": 0, "to": 1, "count": 4 + 16, "bytes": 2 * 12 + 16 * 36}]);
+        assert_eq!(job.sandbox.report(TRACE).json["messages"], sent);
+
+        // After an arrival without a status, the next has its right number, or else no point.
+        let received = Points::read(&job).received;
+        let whole = received.iter().filter(|(key, _)| key.3 >= 100);
+        let whole = Vec::from_iter(whole.map(|(key, end)| (key.3, key.4, end.1)));
+        assert_eq!(whole, [(100, 1, 8)], "{mpi:?}");
+    }
+}
+
+#[test]
 fn a_pause_stops_the_counts_and_keeps_the_ends_in_step() {
     let (program, job) = (program(OpenMpi4), Job::on(OpenMpi4));
     let mut steps = job.record(&["--paused"], 2, &[&program, "steps"]).start();

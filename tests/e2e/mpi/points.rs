@@ -13,13 +13,16 @@ use super::{Job, TRACE};
 /// The tag and the number of the message that `traffic.c` receives by `MPI_Isendrecv`.
 const ISENDRECV: (u32, u64) = (999, 0);
 
-/// A message's time and bytes at one end, by its sender, receiver, communicator, tag and number.
-type Ends = BTreeMap<(u32, u32, CommunicatorId, u32, u64), (u64, u64)>;
+/// A message's sender, receiver, communicator, tag and number.
+type Key = (u32, u32, CommunicatorId, u32, u64);
+
+/// Each message's time and bytes at one end.
+type Ends = BTreeMap<Key, (u64, u64)>;
 
 #[derive(Default)]
 pub struct Points {
     pub sent: Ends,
-    received: Ends,
+    pub received: Ends,
     /// The ranks that have each collective.
     collectives: BTreeMap<(CommunicatorId, u64, &'static str), BTreeSet<u32>>,
     pub transfers: usize,
@@ -55,7 +58,13 @@ impl Points {
     }
 
     pub fn assert_that_ends_agree(&self) {
-        let has_arrival = |(key, _): &(&(_, _, _, _, _), _)| (key.3, key.4) != ISENDRECV;
+        self.assert_that_ends_agree_but_for(&[]);
+    }
+
+    /// Messages with one of the `tags` may lack their arrival.
+    pub fn assert_that_ends_agree_but_for(&self, tags: &[u32]) {
+        let is_excused = |key: &Key| tags.contains(&key.3) && !self.received.contains_key(key);
+        let has_arrival = |&(key, _): &(&Key, _)| (key.3, key.4) != ISENDRECV && !is_excused(key);
         for (key, &(left_ns, bytes)) in self.sent.iter().filter(has_arrival) {
             let arrival = self.received.get(key);
             let agrees =

@@ -141,7 +141,7 @@ impl Library {
         for ((handle, number), convert) in
             HANDLES.iter().zip(self.constants.handles).zip(converters)
         {
-            let is_address = self.record.abi == Abi::OpenMpi as u32;
+            let is_address = self.is_open_mpi();
             let value =
                 if is_address { self.call(convert, [number as usize])? } else { number as _ };
             handle.store(value as u64, Relaxed);
@@ -204,6 +204,16 @@ impl Library {
         self.tell(query, all).map(|()| answer)
     }
 
+    #[inline(always)]
+    pub fn is_open_mpi(self) -> bool {
+        self.record.abi == Abi::OpenMpi as u32
+    }
+
+    #[inline(always)]
+    pub fn has_sessions(self) -> bool {
+        self.record.queries[Query::SessionGroup as usize] != 0
+    }
+
     pub fn is_running(self) -> bool {
         self.ask(Query::Initialized, []) > Some(0) && self.ask(Query::Finalized, []) == Some(0)
     }
@@ -230,7 +240,7 @@ impl Library {
     /// `status` must have been filled in by MPI. This delays the answer to every message.
     #[inline(always)]
     pub fn received_bytes(self, status: usize) -> Option<u64> {
-        if self.record.abi == Abi::OpenMpi as u32 {
+        if self.is_open_mpi() {
             // SAFETY: its `mpi.h` ends a status with the bytes, after four `int`s.
             return Some(unsafe { (status as *const u64).add(2).read_unaligned() });
         }

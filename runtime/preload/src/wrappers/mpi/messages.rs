@@ -16,6 +16,9 @@ use super::{Call, SUCCESS, is_shown, mix};
 use crate::notes;
 use crate::wrappers::tally;
 
+/// For a channel's peer or tag, where it stands for all that a wildcard matches.
+const ANY: u32 = i32::MAX as u32;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Channel {
     communicator: u64,
@@ -45,6 +48,8 @@ pub struct Incoming {
     peers: Group,
     /// Unless it has a wildcard.
     channel: Option<Channel>,
+    source: i32,
+    tag: i32,
 }
 
 impl Channel {
@@ -52,6 +57,12 @@ impl Channel {
     fn key(self) -> u64 {
         let (tag, direction) = (u64::from(self.tag), u64::from(self.is_incoming));
         mix(self.communicator, u64::from(self.peer) << 32 | tag << 1 | direction)
+    }
+
+    fn is_in_step(self, state: &State) -> bool {
+        let patterns = [(self.peer, self.tag), (self.peer, ANY), (ANY, self.tag), (ANY, ANY)];
+        let mut keys = patterns.into_iter().map(|(peer, tag)| Self { peer, tag, ..self }.key());
+        keys.all(|key| state.out_of_step.get(key).is_none())
     }
 
     #[inline]
@@ -81,7 +92,10 @@ impl Number {
     #[inline]
     fn show_arrival(self, mpi: Library, status: usize) -> Option<()> {
         let bytes = mpi.received_bytes(status)?;
-        is_shown(self.sequence, bytes).then(|| self.note(Topic::Received, bytes))
+        is_shown(self.sequence, bytes).then_some(())?;
+        state::with(|state| self.channel.is_in_step(state).then_some(()))?;
+        self.note(Topic::Received, bytes);
+        Some(())
     }
 }
 
@@ -126,7 +140,7 @@ impl Incoming {
     /// `None` if no message can come of it, or none that has a number.
     #[inline(always)]
     fn of(mpi: Library, state: &State, it: &Communicator, [source, tag]: [i32; 2]) -> Option<Self> {
-        let open = Self { communicator: it.id, peers: it.peers, channel: None };
+        let open = Self { communicator: it.id, peers: it.peers, channel: None, source, tag };
         let is_any_source = source == mpi.constants.any_source;
         (it.id != 0 && (is_any_source || source >= 0)).then_some(())?;
         if is_any_source || tag == mpi.constants.any_tag {
@@ -166,6 +180,22 @@ impl Incoming {
         // SAFETY: as the caller promises.
         let by_status = || self.channel_of(state, unsafe { mpi.source_and_tag(status) });
         self.channel.or_else(by_status)?.next(state)
+    }
+
+    /// For a receive that is over without a status, and so has no point. Where it is not known which
+    /// channel's message it took, if any, later arrivals there would get wrong numbers.
+    pub fn end_unseen(&self, number: Option<Number>, may_be_cancelled: bool) -> Option<()> {
+        (number.is_none() || may_be_cancelled).then_some(())?;
+        state::with(|state| {
+            if let Some(channel) = self.channel.filter(|_| !may_be_cancelled) {
+                return channel.next(state).map(drop);
+            }
+            let peer =
+                if self.source < 0 { ANY } else { self.peers.world_rank(state, self.source)? };
+            let tag = self.tag.try_into().unwrap_or(ANY);
+            let pattern = Channel { communicator: self.communicator, peer, tag, is_incoming: true };
+            state.out_of_step.set(pattern.key(), ())
+        })
     }
 
     /// For a receive that has succeeded.

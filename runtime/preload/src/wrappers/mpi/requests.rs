@@ -98,7 +98,9 @@ pub fn start(call: &Call, count: i32, array: usize) -> Option<i32> {
 }
 
 fn activate(state: &mut State, handle: Handle, date: u64) -> Option<Request> {
-    let place = state.requests.as_of(handle, date)?;
+    let place = state.requests.as_of(handle, date);
+    state.has_unknown_starts |= place.is_none();
+    let place = place?;
     let mut request = Some(state.requests.at(place)?.value).filter(|it| !it.is_active)?;
     request.number = match request.operation {
         Operation::Send(message) => message.number(state),
@@ -159,14 +161,17 @@ pub fn complete(call: &mut Call, which: Completion, has_flag: bool) -> Option<i3
     with_scratch(count + statuses * size_of::<Status>() / 8, |scratch| {
         let (handles, room) = scratch.split_at_mut_checked(count)?;
         copy_handles(mpi, array, handles);
-        call.want_status(last, room.as_mut_ptr() as usize);
+        if !minds_statuses(mpi, (which, has_flag), handles, date) {
+            call.want_status(last, room.as_mut_ptr() as usize);
+        }
+        let first_status = Some(call.pointer(last)).filter(|&it| it != mpi.constants.status_ignore);
         let result = call.run();
         // SAFETY: it is used only for what the call has written.
         let output =
             |place, index| unsafe { (call.pointer(place) as *const i32).add(index).read() };
         let end = |request: usize, status: usize| {
-            let status = call.pointer(last) + status * mpi.constants.status_bytes;
-            handles.get(request).and_then(|&handle| end(mpi, handle, date, Some(status)));
+            let status = first_status.map(|first| first + status * mpi.constants.status_bytes);
+            handles.get(request).and_then(|&handle| end(mpi, handle, date, status));
         };
         match which {
             _ if result != SUCCESS => end_failed(mpi, array, handles, date),
@@ -180,6 +185,25 @@ pub fn complete(call: &mut Call, which: Completion, has_flag: bool) -> Option<i3
         }
         Some(result)
     })
+}
+
+/// Whether the call's result may depend on its being given statuses.
+///
+/// Open MPI has two versions of `MPI_Waitall` and of `MPI_Testall`, with statuses and without. Up to
+/// 4.1 they differ only in whether `MPI_Waitall` reports a persistent request that has failed. From
+/// 5.0, the first with sessions, they differ for any request, and from one release to the next.
+#[inline(always)]
+fn minds_statuses(mpi: Library, form: (Completion, bool), handles: &[Handle], date: u64) -> bool {
+    let (Completion::All, is_test) = form else { return false };
+    let has_persistent = |state: &mut State| {
+        Some(handles.iter().any(|&handle| {
+            let known = state.requests.as_of(handle, date).and_then(|it| state.requests.at(it));
+            let known = known.map(|it| it.value.is_persistent && it.value.is_active);
+            known.unwrap_or(state.has_unknown_starts)
+        }))
+    };
+    mpi.is_open_mpi()
+        && (mpi.has_sessions() || !is_test && state::with(has_persistent).unwrap_or(true))
 }
 
 /// After an error, only a changed handle says for certain that a request is over.
@@ -205,7 +229,11 @@ fn end(mpi: Library, handle: Handle, date: u64, status: Option<usize>) -> Option
         state.unnumbered_receives -= u32::from(request.is_unnumbered_receive());
         Some(request)
     })?;
-    let status = status?;
+    let Some(status) = status else {
+        // A send stays counted: Open MPI cancels none, and after an error nobody knows.
+        let Operation::Receive(receive) = request.operation else { return None };
+        return receive.end_unseen(request.number, request.is_doubtful);
+    };
     if request.is_doubtful && mpi.ask(Query::TestCancelled, [status as u64])? != 0 {
         if let Operation::Send(message) = request.operation {
             message.count(-1);

@@ -24,6 +24,10 @@ pub struct State {
     pub listed_at: Map<u32>,
     /// How many receives are pending that get their number only when they complete.
     pub unnumbered_receives: u32,
+    /// The incoming channels that may have had a message which took no number.
+    pub out_of_step: Map<()>,
+    /// A request that is not in `requests` may be persistent and active.
+    pub has_unknown_starts: bool,
     /// One that is open, for a program without `MPI_COMM_WORLD`.
     pub session: Option<Handle>,
 }
@@ -49,6 +53,8 @@ static STATE: Shared = Shared(UnsafeCell::new(State {
     listed_ranks: Vector::new(),
     listed_at: Map::new(),
     unnumbered_receives: 0,
+    out_of_step: Map::new(),
+    has_unknown_starts: false,
     session: None,
 }));
 static OWNER: AtomicUsize = AtomicUsize::new(0);
@@ -115,6 +121,7 @@ impl State {
         self.windows.clear();
         self.requests.clear();
         (self.unnumbered_receives, self.session) = (0, None);
+        self.has_unknown_starts = true;
     }
 
     #[inline]
