@@ -1,7 +1,8 @@
 //! What comparing the ranks of an MPI job shows. Shares are of one rank's wall time.
 
+use vtop_shared::ids::RegionId;
 use vtop_shared::mpi;
-use vtop_shared::profile::{Imbalance, Load, Profile, Rank};
+use vtop_shared::profile::{Imbalance, Load, Profile, Rank, WaitReason};
 
 use super::{Finding, MIN_SHARE, NAME_CELLS, Rule};
 use crate::report::mpi::ratio;
@@ -32,7 +33,8 @@ impl Job<'_> {
         let Imbalance { most, least, region, is_estimate, .. } = *it;
         let name = Some(self.profile.region_name(region)).filter(|name| mpi::waits(name))?;
         let figure = |share| text::estimate(text::whole_percent(share), is_estimate);
-        let share = self.share(most, most.self_ns - least.self_ns)?;
+        let (most, least) = (self.idle_part(most, region), self.idle_part(least, region));
+        let share = self.share(most, most.self_ns.saturating_sub(least.self_ns))?;
         // One may be inside a call that the other has yet to make.
         let have_met = mpi::is_meeting(name) && most.calls.abs_diff(least.calls) <= 1;
         let (waiter, late) = (most.rank, least.rank);
@@ -56,6 +58,14 @@ impl Job<'_> {
         let sentence = format!("{name} is uneven: rank {rank} takes {ratio} the mean.");
         let share = self.share(it.most, it.excess_ns()).filter(|_| it.ratio() >= 1.1)?;
         Some(Finding { rule: Rule::Imbalance, sentence, region: Some(it.region), share })
+    }
+
+    /// What the view's WAIT has of it. Self time also has the time spent waiting for a CPU.
+    fn idle_part(&self, of: Load, region: RegionId) -> Load {
+        let (profile, wait) = (self.profile, (Some(region), WaitReason::Mpi));
+        let own = profile.threads.iter().filter(|it| profile.rank_of(it.0.image) == Some(of.rank));
+        let idle = own.filter_map(|(_, thread)| thread.schedule.waits.get(&wait).copied());
+        Load { self_ns: idle.fold(0, u64::saturating_add).min(of.self_ns), ..of }
     }
 
     /// Several threads of a rank may be in a region at once.
