@@ -235,8 +235,9 @@ impl ThreadAggregator {
         // Time that the thread's figures have taken in cannot be left out of the call tree.
         self.charge_open_calls(self.clock.accounted_ns());
         self.clock.take_timing_cost(&mut self.summary.times);
+        let timed_ns = self.timed_ns_of_thinned();
         self.steps.drain(&shared.catalog, &mut self.summary, self.clock.cost.resolution_ns());
-        self.scale_up_named(&shared.catalog);
+        self.scale_up_named(&shared.catalog, timed_ns);
         self.settle_spinning(&shared.catalog);
         self.settle_constructs(&shared.catalog);
         self.settle_reasons(&shared.catalog);

@@ -170,13 +170,28 @@ impl ThreadAggregator {
         }
     }
 
-    /// Gives thinned regions the time of their untimed instances. Samples have taken what those
-    /// spent in calls out of whatever lies around them, so that gives no more than it has left.
-    pub(super) fn scale_up_named(&mut self, catalog: &Catalog) {
+    /// The time of the timed instances of each thinned step, which draining the steps forgets.
+    pub(super) fn timed_ns_of_thinned(&self) -> FxHashMap<StepIndex, i64> {
+        let steps = self.named.untimed_ns.keys().map(|&(_, step)| step);
+        steps.map(|step| (step, self.steps[step].sums.outermost_ns)).collect()
+    }
+
+    /// Gives thinned regions the time of their untimed instances, as far as that fits into whatever
+    /// lies around them. Samples have taken what those spent in calls out of its self time, so it
+    /// gives no more of that than it has left.
+    pub(super) fn scale_up_named(
+        &mut self,
+        catalog: &Catalog,
+        mut timed_ns: FxHashMap<StepIndex, i64>,
+    ) {
         let mut by_source = FxHashMap::<_, Vec<_>>::default();
         let mut totals = FxHashMap::<_, u64>::default();
         for ((outer, step), ns) in std::mem::take(&mut self.named.untimed_ns) {
             let Call { region, caller, .. } = self.steps[step].call;
+            // The instance around it is scaled up already.
+            if caller == Some(region) {
+                continue;
+            }
             let timed = (outer != StepIndex::ROOT).then_some(self.steps[outer].call.region);
             by_source.entry(caller.or(timed)).or_default().push((outer, step, ns));
             let total_ns = totals.entry(region).or_default();
@@ -185,21 +200,27 @@ impl ThreadAggregator {
         // Outer regions take longer, and must get their time before they give any.
         let mut sources: Vec<_> = by_source.into_iter().collect();
         sources.sort_by_key(|(from, _)| from.and_then(|it| totals.get(&it)).copied().map(Reverse));
+        let thread_ns = self.summary.times.thread_time_ns() as i64;
         for (from, takers) in sources {
             let wanted_ns = takers.iter().fold(0, |sum: u64, &(.., ns)| sum.saturating_add(ns));
-            let left_ns = from.map_or(wanted_ns, |from| {
-                self.summary.regions.get(&catalog.id(from)).map_or(0, |it| it.self_ns.max(0) as u64)
+            let (total_ns, self_ns) = from.map_or((thread_ns, thread_ns), |from| {
+                let stats = self.summary.regions.get(&catalog.id(from));
+                stats.map_or((0, 0), |it| (it.total_ns, it.self_ns))
             });
+            let taken = takers.iter().filter_map(|(_, step, _)| timed_ns.remove(step));
+            let room_ns = taken.fold(total_ns, i64::saturating_sub);
             for (outer, step, ns) in takers {
-                let moved_ns = match left_ns < wanted_ns {
-                    true => (ns as f64 * left_ns as f64 / wanted_ns as f64) as u64,
-                    false => ns,
-                };
-                let region = self.steps[step].call.region;
-                add_total(catalog, &mut self.summary, region, ns as i64);
+                let [added_ns, moved_ns] =
+                    [room_ns, room_ns.min(self_ns)].map(|left_ns| share(ns, wanted_ns, left_ns));
+                let Call { region, caller, .. } = self.steps[step].call;
+                add_total(catalog, &mut self.summary, region, added_ns as i64);
                 move_self(catalog, &mut self.summary, from, region, moved_ns);
                 if let Some((from, to)) = self.steps[outer].path.zip(self.steps[step].path) {
                     move_path(catalog, &mut self.summary, from, to, moved_ns);
+                }
+                let edge = caller.map(|caller| (catalog.id(caller), catalog.id(region)));
+                if let Some(calls) = edge.and_then(|edge| self.summary.callers.get_mut(&edge)) {
+                    calls.total_ns = calls.total_ns.saturating_sub(ns - added_ns);
                 }
             }
         }
@@ -227,4 +248,10 @@ impl ThreadAggregator {
         );
         all
     }
+}
+
+/// What a claim to `ns` gets of `left_ns`, when all claims come to `wanted_ns`.
+fn share(ns: u64, wanted_ns: u64, left_ns: i64) -> u64 {
+    let given_ns = wanted_ns.min(left_ns.max(0).unsigned_abs());
+    (u128::from(ns) * u128::from(given_ns) / u128::from(wanted_ns.max(1))) as u64
 }

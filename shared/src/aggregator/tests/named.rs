@@ -62,10 +62,10 @@ fn a_sample_finds_an_untimed_call_inside_it() {
 
 #[test]
 fn thinned_instances_are_scaled_up_to_what_their_function_has_left() {
-    for (end_ns, self_ns) in [(1000, 80), (50, 50)] {
+    for (end_ns, ns) in [(1000, 80), (50, 50)] {
         let mut it = Script::new();
         it.enter(0, 900, "a").begin(10, "A", 3).stop(20, 'A').end(end_ns);
-        assert_eq!((it.stats('A').self_ns, it.stats('A').total_ns), (self_ns, 80));
+        assert_eq!((it.stats('A').self_ns, it.stats('A').total_ns), (ns, ns));
     }
     let mut it = Script::new();
     it.enter(0, 900, "a")
@@ -82,7 +82,25 @@ fn a_thinned_region_hands_on_no_more_than_it_has_got() {
     let mut it = Script::new();
     it.enter(0, 900, "a").begin(0, "A", 3).stop(10, 'A').begin(10, "AB", 3).stop(18, 'B').end(28);
     assert_eq!(['a', 'A', 'B'].map(|name| it.stats(name).self_ns), [0, 0, 28]);
-    assert_eq!(['A', 'B'].map(|name| it.stats(name).total_ns), [80, 64]);
+    assert_eq!(['A', 'B'].map(|name| it.stats(name).total_ns), [28, 28]);
+}
+
+#[test]
+fn thinned_totals_fit_into_what_they_lie_in() {
+    let mut it = Script::new();
+    it.enter(0, 900, "a").begin(0, "A", 0).stop(20, 'A').begin(20, "A", 4).stop(30, 'A');
+    it.begin(30, "B", 4).stop(40, 'B').enter(40, 890, "ab").exit(80, 890).exit(100, 900).end(900);
+    assert_eq!(it.regions()[..3], [('A', 2, 40, 60), ('B', 1, 20, 40), ('a', 1, 0, 100)]);
+    assert_eq!(it.calls_between('a', 'A'), (17, 60));
+
+    let mut in_no_call = Script::new();
+    in_no_call.begin(0, "A", 4).stop(10, 'A').end(100);
+    assert_eq!(in_no_call.regions(), [('A', 1, 100, 100)]);
+
+    let mut in_itself = Script::new();
+    in_itself.enter(0, 900, "a").begin(0, "A", 3).stop(10, 'A').begin(10, "AA", 3).stop(15, 'A');
+    in_itself.end(100);
+    assert_eq!(in_itself.stats('A').total_ns, 85);
 }
 
 #[test]
