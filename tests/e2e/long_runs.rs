@@ -91,7 +91,8 @@ fn files_that_are_no_longer_run_are_forgotten() {
     let mut running = sandbox.record(&[], "trace", &["sh", "-c", script, &hello]).start();
     running.line();
     let collector = sandbox.collector();
-    wait_for("their plans to close", || (collector.fd_count().unwrap() < 80).then_some(()));
+    // Each that is kept takes two: its plan and its file.
+    wait_for("their plans to close", || (collector.fd_count().unwrap() < 150).then_some(()));
     running.send("");
     assert_eq!(running.finish().status, 0);
 }

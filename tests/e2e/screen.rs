@@ -141,7 +141,7 @@ fn the_picker_attaches_to_a_traced_process() {
     let pid = steps.ask("work 1000");
     let mut terminal = Terminal::run(&sandbox, "$VTOP", &[]);
     terminal.see(&["ATTACH"]).press(&format!("/{pid} {program}\r")).see(&["1-1 of 1"]);
-    terminal.see(&[&pid, "yes"]).press("\r").see(&["TRACING"]).press("q").see_status(0);
+    terminal.see(&[&pid, "yes, traced"]).press("\r").see(&["TRACING"]).press("q").see_status(0);
 }
 
 #[test]

@@ -67,6 +67,15 @@ fn drawn(object: &Value) -> Vec<&str> {
 }
 
 impl Recorded {
+    fn regions_but_loops(&self) -> usize {
+        self.report.json["regions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["group"] != "Loop")
+            .count()
+    }
+
     #[track_caller]
     fn graph(&self, options: &str) -> Value {
         self.export("dot", options);
@@ -81,7 +90,7 @@ fn graphviz_draws_the_calls_between_regions() {
     let run = Recorded::fully_timed();
     let graph = run.graph("--top 1000");
     let nodes = graph["objects"].as_array().unwrap();
-    assert_eq!(nodes.len(), run.report.regions.len());
+    assert_eq!(nodes.len(), run.regions_but_loops());
     let node = |name| nodes.iter().find(|node| drawn(node)[0] == name).expect(name);
     let edge = |caller, callee| {
         let ends = json!([node(caller)["_gvid"], node(callee)["_gvid"]]);
@@ -101,6 +110,6 @@ fn a_pruned_graph_says_what_it_lacks() {
     let graph = run.graph("--top 3");
     assert_eq!(graph["objects"].as_array().unwrap().len(), 3);
     let caption = drawn(&graph).join(" ");
-    let pruned = format!("{} lighter regions left out", run.report.regions.len() - 3);
+    let pruned = format!("{} lighter regions left out", run.regions_but_loops() - 3);
     assert!(caption.contains(&pruned) && caption.contains("calls were timed"), "{caption}");
 }

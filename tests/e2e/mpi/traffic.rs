@@ -69,7 +69,7 @@ fn check(job: &Job, options: &[&str], program: &[&str]) -> Points {
         let by_size = sum(&report.json["mpi"]["message_sizes"], field);
         assert!(by_size > 0 && by_size == sum(&report.json["messages"], field));
     }
-    assert!(report.complete && report.lost_events == 0);
+    assert_eq!((report.complete, report.lost_events), (true, 0));
     assert!(report.notices.iter().all(|it| !it.contains("MPI")), "{:?}", report.notices);
     let points = Points::read(job);
     // The tags of what `traffic.c` completes in calls that get no statuses from vtop.

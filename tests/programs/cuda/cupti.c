@@ -129,7 +129,8 @@ static void record(const struct work *work) {
                                         ? CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE
                                         : CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION,
                                     CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, .address = work->address,
-                                    .bytes = work->bytes, .deviceId = work->device},
+                                    .timestamp = now(), .bytes = work->bytes,
+                                    .deviceId = work->device},
            0);
   }
 }

@@ -15,7 +15,7 @@ use vtop_shared::profile::{Region, Span, Thread};
 use vtop_shared::settings::Settings;
 
 use super::problems;
-use super::records::{self, Record, What, Work};
+use super::records::{self, MemoryChange, Record, What, Work};
 use crate::module::names::demangle;
 use crate::run::{Ledger, Space};
 use crate::segment::Segment;
@@ -79,6 +79,7 @@ pub struct Activity {
     contexts: FxHashMap<u32, DeviceId>,
     regions: FxHashMap<What, RegionId>,
     streams: FxHashMap<(DeviceId, u32), StreamAggregator>,
+    memory_changes: Vec<(u64, MemoryChange)>,
     /// By address.
     allocations: FxHashMap<u64, (DeviceId, u64)>,
 }
@@ -125,16 +126,11 @@ impl Activity {
                 self.devices
                     .values()
                     .for_each(|&device| ledger.gpus.observe_until(device, until_ns));
+                self.settle_memory(space, ledger, until_ns);
             }
             Record::Work(work) => self.add_work(&work, space, ledger, pid),
-            Record::Allocated { device, address, bytes } => {
-                let device = self.device(device, space, ledger);
-                self.allocations.insert(address, (device, bytes));
-                ledger.gpus.change_allocated(device, |sum| sum.saturating_add(bytes));
-            }
-            Record::Freed { address } => {
-                let (device, bytes) = self.allocations.remove(&address)?;
-                ledger.gpus.change_allocated(device, |sum| sum.saturating_sub(bytes));
+            Record::Memory(time, change) => {
+                self.memory_changes.push((self.run_time(time).unwrap_or(self.anchor.1), change));
             }
             Record::Synchronized { context, end } => {
                 let is_traced = !ledger.gpus.is_paused_at(self.run_time(end)?);
@@ -143,6 +139,27 @@ impl Activity {
             }
         }
         Some(())
+    }
+
+    /// An address is freed and used again, so the changes have to be taken in order.
+    fn settle_memory(&mut self, space: &Space, ledger: &mut Ledger, until_ns: u64) {
+        self.memory_changes.sort_by_key(|&(at_ns, _)| at_ns);
+        let due = self.memory_changes.partition_point(|&(at_ns, _)| at_ns <= until_ns);
+        let later = self.memory_changes.split_off(due);
+        for (_, change) in std::mem::replace(&mut self.memory_changes, later) {
+            match change {
+                MemoryChange::Allocated { device, address, bytes } => {
+                    let device = self.device(device, space, ledger);
+                    self.allocations.insert(address, (device, bytes));
+                    ledger.gpus.change_allocated(device, |sum| sum.saturating_add(bytes));
+                }
+                MemoryChange::Freed { address } => {
+                    if let Some((device, bytes)) = self.allocations.remove(&address) {
+                        ledger.gpus.change_allocated(device, |sum| sum.saturating_sub(bytes));
+                    }
+                }
+            }
+        }
     }
 
     fn run_time(&self, cupti_ns: u64) -> Option<u64> {
@@ -233,6 +250,7 @@ impl Activity {
         let mut drops =
             all_drops.saturating_sub(std::mem::replace(&mut self.reported_drops, all_drops));
         if ended_ns.is_some() {
+            self.settle_memory(space, ledger, u64::MAX);
             // A signal has ended it before its last flush.
             drops += if is_tracing(gpu) { space.launches.count_ahead() } else { 0 };
             for (_, (device, bytes)) in self.allocations.drain() {

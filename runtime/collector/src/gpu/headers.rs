@@ -70,7 +70,7 @@ fn records(kernel: &str) -> Claims {
         CUpti_ActivityMemset4 as "" => start, end, deviceId, contextId, streamId, correlationId,
             graphId, bytes;
         CUpti_ActivityMemory3 as "CUpti_ActivityMemory4" => memoryOperationType, memoryKind, address,
-            bytes, deviceId;
+            bytes, timestamp, deviceId;
         CUpti_ActivitySynchronization as "CUpti_ActivitySynchronization2" => end, contextId;
     };
     assert!(claims.iter().all(|&(_, offset)| offset + 4 <= RECORD_WORDS as i64 * 8));

@@ -18,11 +18,23 @@ const _: () = assert!(offset_of!(Kernel, name) == KERNEL_NAME_WORD * 8);
 const _: () = assert!(offset_of!(Kernel, start) == KERNEL_START_WORD * 8);
 
 pub enum Record {
-    Clock { cupti_ns: u64, ticks: u64, flushed_ticks: Option<u64> },
+    Clock {
+        cupti_ns: u64,
+        ticks: u64,
+        flushed_ticks: Option<u64>,
+    },
     Work(Work),
+    /// With its time.
+    Memory(u64, MemoryChange),
+    Synchronized {
+        context: u32,
+        end: u64,
+    },
+}
+
+pub enum MemoryChange {
     Allocated { device: u32, address: u64, bytes: u64 },
     Freed { address: u64 },
-    Synchronized { context: u32, end: u64 },
 }
 
 /// Its times are CUPTI's.
@@ -126,7 +138,7 @@ pub fn decode(words: &[u64; RECORD_WORDS]) -> Option<Record> {
                 MemoryKind::CUPTI_ACTIVITY_MEMORY_KIND_PINNED,
             ];
             let address = field!(Memory, address as u64);
-            match field!(Memory, memoryOperationType as u32) {
+            let change = match field!(Memory, memoryOperationType as u32) {
                 _ if on_host.map(|it| it as u32).contains(&field!(Memory, memoryKind as u32)) => {
                     return None;
                 }
@@ -135,10 +147,11 @@ pub fn decode(words: &[u64; RECORD_WORDS]) -> Option<Record> {
                 {
                     let (device, bytes) =
                         (field!(Memory, deviceId as u32), field!(Memory, bytes as u64));
-                    Record::Allocated { device, address, bytes }
+                    MemoryChange::Allocated { device, address, bytes }
                 }
-                _ => Record::Freed { address },
-            }
+                _ => MemoryChange::Freed { address },
+            };
+            Record::Memory(field!(Memory, timestamp as u64), change)
         }
         kind::SYNCHRONIZATION => Record::Synchronized {
             context: field!(Synchronization, contextId as u32),

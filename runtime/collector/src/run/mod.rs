@@ -141,7 +141,8 @@ impl Run {
         let meter = Meter::new(pid, counting, perf.is_some(), &mut first.counters);
         let mut family = Family::default();
         family.sample_period_ns = perf.as_ref().map_or(0, |perf| perf.period_ns);
-        let pidfd = open_process(pid).context("cannot watch the program (vtop needs Linux 5.3)")?;
+        let pidfd = open_process(pid)
+            .context("cannot watch the program: it has ended, or Linux is older than 5.3")?;
         family.add_first(&watch, pid, pidfd);
         let launcher =
             launcher_pid.and_then(|pid| Some(Launcher { pid, pidfd: open_process(pid).ok()? }));

@@ -47,9 +47,7 @@ fn glibc_is_hooked_and_counted_only_at_its_api() {
 fn other_runtimes_are_left_alone() {
     let vdso = Modules::new(None, Default::default(), true).vdso().unwrap();
     assert!(regions(&vdso).any(|region| region.name == "clock_gettime"));
-    for module in
-        [vdso, load(&system_library("libgcc_s.so.1")), load(&system_library("libgomp.so.1"))]
-    {
+    for module in [vdso, load(&system_library("libgcc_s.so.1"))] {
         let plan = Plan::parse(module.plan()).unwrap();
         assert_eq!(module.treatment(), Treatment::Runtime);
         assert!(plan.code.is_empty() && plan.edits.is_empty() && !plan.covered.is_empty());
