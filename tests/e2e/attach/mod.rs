@@ -4,6 +4,7 @@ mod containers;
 mod cycles;
 mod outside;
 mod refusals;
+mod transfers;
 
 use std::fs;
 use std::os::unix::fs::FileExt;

@@ -67,6 +67,8 @@ pub enum Hindrance {
     NoSafePoint,
     #[error("its threads could not all be stopped outside the loader; try again")]
     NeverStill,
+    #[error("a thread is blocked in a write or a receive that a stop could cut short")]
+    MidTransfer,
     #[error("its loader refuses libvtop.so, for want of memory or static TLS, or by policy")]
     Refused,
     #[error("it has no descriptor to spare")]

@@ -9,7 +9,7 @@ use vtop_abi::visit::{Door, KnownModule, List, Orders, STACK_BYTES, outcome, sta
 use super::glibc::Loader;
 use super::load::Library;
 use super::stop::{self, Memory, Thread};
-use super::{Hindrance, Retries};
+use super::{Hindrance, Retries, transfers};
 use crate::arch::context::{self, FRAME_ALIGN};
 use crate::maps::Maps;
 use crate::run::tasks;
@@ -66,6 +66,7 @@ impl Guest {
     ) -> Result<u64, Hindrance> {
         let mut retries = Retries::new(patience);
         loop {
+            transfers::wait_out(self.pid)?;
             let stop_patience = retries.stop_patience;
             let once = || {
                 let list = || tasks::list(self.pid).unwrap_or_default();

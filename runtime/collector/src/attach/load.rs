@@ -16,7 +16,7 @@ use vtop_abi::visit::{Door, LATE_MARK};
 use super::glibc::{Libc, Loader};
 use super::safe_point::{self, SafePoints};
 use super::stop::{self, Memory, Returned, Thread};
-use super::{Hindrance, PATIENCE, Retries};
+use super::{Hindrance, PATIENCE, Retries, transfers};
 use crate::arch::context;
 use crate::maps::{Known, Maps};
 use crate::module::elf::Elf;
@@ -78,6 +78,7 @@ pub fn load(pid: u32, library: &Library, known: &Known) -> Result<(), Hindrance>
     let safe_points = SafePoints::new(&maps, known, libc.signal_return);
     let (began, mut retries) = (Instant::now(), Retries::new(PATIENCE));
     loop {
+        transfers::wait_out(pid)?;
         let (maps, mut tasks) = (Maps::read(pid)?, tasks::list(pid).unwrap_or_default());
         // One that sleeps is not missed.
         tasks.sort_by_cached_key(|task| task.stat().is_none_or(|stat| stat.state != 'S'));

@@ -15,6 +15,7 @@ mod load;
 mod namespaces;
 mod safe_point;
 mod stop;
+mod transfers;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -122,6 +123,7 @@ impl Attachment {
 
     fn join(&mut self, reception: &Reception, command: &[String]) -> Result<u64, Hindrance> {
         let (pid, library) = (self.pid, &self.library);
+        transfers::wait_out(pid)?;
         let has_seccomp_filter = check_filters(pid)?;
         if Guest::find(pid, library)?.is_none() {
             load::load(pid, library, &self.known.read().unwrap_or_else(PoisonError::into_inner))?;

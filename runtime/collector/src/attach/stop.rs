@@ -16,6 +16,7 @@ use libc::{c_int, c_uint};
 use rustc_hash::FxHashSet;
 use vtop_abi::seccomp::{self, Instruction};
 
+use super::transfers;
 use crate::arch::context::{self, Context};
 use crate::maps::Maps;
 use crate::run::tasks::{self, Task};
@@ -184,7 +185,8 @@ fn is_gone(error: &io::Error) -> bool {
     error.raw_os_error() == Some(libc::ESRCH)
 }
 
-/// Stops the threads that `list` gives, until it gives no new one. `None` if that takes too long.
+/// Stops the threads that `list` gives, until it gives no new one. `None` if that takes too long,
+/// or would cut a transfer short.
 pub fn stop(list: impl Fn() -> Vec<Task>, patience: Duration) -> io::Result<Option<Vec<Thread>>> {
     let (mut seen, mut awaited, mut stopped) = (FxHashSet::default(), Vec::new(), Vec::new());
     let mut stop_new = || loop {
@@ -200,7 +202,13 @@ pub fn stop(list: impl Fn() -> Vec<Task>, patience: Duration) -> io::Result<Opti
         if awaited.is_empty() {
             return Ok(true);
         }
-        awaited.iter().for_each(|task| drop(ptrace(libc::PTRACE_INTERRUPT, task.tid, 0, 0)));
+        for (asked, task) in awaited.clone().into_iter().enumerate() {
+            if transfers::is_under_way(task) == Some(true) {
+                awaited.truncate(asked);
+                return Ok(false);
+            }
+            drop(ptrace(libc::PTRACE_INTERRUPT, task.tid, 0, 0));
+        }
         if !wait_for(&mut awaited, deadline, |thread| stopped.push(thread)) {
             return Ok(false);
         }

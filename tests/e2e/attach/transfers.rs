@@ -1,0 +1,68 @@
+//! No stop makes a blocked call return short. The program fails if one does.
+
+use rustix::process::Signal;
+
+use super::{Recording, Subject, patched_files};
+use crate::harness::{Sandbox, compile, lacks_ptrace};
+
+fn start(sandbox: &Sandbox) -> Subject {
+    Subject::start(sandbox, &[&compile("gcc -O2 -pthread transfers.c")])
+}
+
+fn finish(mut subject: Subject) {
+    subject.program.ask("finish");
+    subject.end();
+}
+
+#[test]
+fn a_process_that_is_halfway_through_a_call_is_watched_from_outside() {
+    if lacks_ptrace() {
+        return;
+    }
+    std::thread::scope(|scope| {
+        for call in ["write", "writev", "send", "recv"] {
+            scope.spawn(move || {
+                let sandbox = Sandbox::new();
+                let mut subject = start(&sandbox);
+                subject.program.ask(call);
+                let report = subject.record(&sandbox, "trace", &[]);
+                finish(subject);
+                report.assert_notice("from outside");
+                report.assert_notice("cut short");
+            });
+        }
+    });
+}
+
+#[test]
+fn a_small_write_to_a_full_pipe_is_no_obstacle() {
+    if lacks_ptrace() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let mut subject = start(&sandbox);
+    subject.program.ask("small");
+    let recording = Recording::begin(&sandbox, subject.pid, "trace", &[]);
+    assert!(!patched_files(subject.pid).is_empty());
+    recording.end();
+    assert_eq!(patched_files(subject.pid), [""; 0]);
+    finish(subject);
+}
+
+#[test]
+fn a_detach_leaves_the_patches_rather_than_cut_a_write_short() {
+    if lacks_ptrace() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let mut subject = start(&sandbox);
+    let Recording { vtop, .. } = Recording::begin(&sandbox, subject.pid, "trace", &[]);
+    subject.program.ask("write");
+    sandbox.signal(vtop.pid(), Signal::INT);
+    assert_eq!(vtop.finish().status, 0);
+    assert!(!patched_files(subject.pid).is_empty());
+    finish(subject);
+    let report = sandbox.report("trace");
+    report.assert_notice("keeps its patches");
+    report.assert_notice("cut short");
+}
