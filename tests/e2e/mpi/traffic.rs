@@ -47,7 +47,8 @@ fn reported(report: &Report) -> Sums {
 
 /// Runs a program that states its traffic, and unless it is Python's, all of its calls.
 fn check(job: &Job, options: &[&str], program: &[&str]) -> Points {
-    job.record(options, 3, program).succeed();
+    // More ranks than processors yield to each other faster than perf's records can be read.
+    job.record(&[options, &["--sample-rate=0"]].concat(), 3, program).succeed();
     let report = job.sandbox.report(TRACE);
     let (stated, mut reported) = (stated(job), reported(&report));
     if program.iter().any(|word| word.ends_with(".py")) {
