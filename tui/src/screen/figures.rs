@@ -9,6 +9,7 @@ use vtop_shared::profile::{CounterId, Counts, Overview, Profile, Row, Scope};
 
 use super::history::History;
 use super::link::ResidentBytes;
+use super::spellings::Spellings;
 use super::tree::Tree;
 use crate::findings::{self, Finding};
 use crate::report::counters;
@@ -31,6 +32,9 @@ pub struct Figures {
     /// By falling self time.
     pub rows: Vec<Row>,
     indices: FxHashMap<RegionId, usize>,
+    pub spellings: Arc<Spellings>,
+    /// That of each row among the `spellings`.
+    pub places: Vec<u32>,
     pub overview: Overview,
     /// Over the last second, or over all of a run that has no updates. `None` while tracing is off.
     pub rates: Option<Rates>,
@@ -67,6 +71,7 @@ impl Figures {
     pub fn with_history_only(&self) -> Self {
         Self {
             history: self.history.clone(),
+            spellings: Arc::clone(&self.spellings),
             history_second: self.history_second,
             counter_history: self.counter_history.clone(),
             region_history: self.region_history.clone(),
@@ -86,6 +91,10 @@ impl Figures {
     ) {
         self.rows = profile.rows(scope);
         self.indices = self.rows.iter().zip(0..).map(|(row, index)| (row.id, index)).collect();
+        if !self.spellings.are_of(profile) {
+            self.spellings = Spellings::new(profile).into();
+        }
+        self.places = self.rows.iter().map(|row| self.spellings.place(row.id)).collect();
         self.overview = profile.overview(scope);
         self.tree = Tree::new(profile, scope);
         self.estimated = self.rows.iter().filter(|row| row.estimated).count();

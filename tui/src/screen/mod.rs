@@ -22,6 +22,7 @@ mod list;
 mod model;
 mod overview;
 pub mod picker;
+mod spellings;
 mod table;
 mod terminal;
 #[cfg(test)]

@@ -53,7 +53,8 @@ pub struct Scene<'a> {
 
 impl Scene<'_> {
     pub fn matches(&self, region: RegionId) -> bool {
-        self.search.is_empty() || self.model.name(region).to_lowercase().contains(self.search)
+        let spellings = &self.model.figures.spellings;
+        self.search.is_empty() || spellings.matches(spellings.place(region), self.search)
     }
 
     pub fn tree(&self) -> &Tree {

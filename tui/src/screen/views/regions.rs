@@ -59,13 +59,14 @@ impl Default for Regions {
 impl Regions {
     fn sort(&mut self, scene: &Scene) {
         let model = scene.model;
-        let mut rows: Vec<_> =
-            model.figures.rows.iter().filter(|row| scene.matches(row.id)).collect();
+        let all = model.figures.rows.iter().zip(model.figures.places.iter().copied());
+        let is_found = |&(_, place): &_| model.figures.spellings.matches(place, scene.search);
+        let mut rows: Vec<_> = all.filter(is_found).collect();
         let Order { column, is_falling } = self.sorting.order;
         match column {
-            0 => rows.sort_by_cached_key(|row| model.name(row.id)),
-            8 => rows.sort_by_cached_key(|row| module(row.id, scene)),
-            _ => rows.sort_by_cached_key(|row| match column {
+            0 => rows.sort_unstable_by_key(|&(_, place)| place),
+            8 => rows.sort_by_cached_key(|(row, _)| module(row.id, scene)),
+            _ => rows.sort_by_cached_key(|(row, _)| match column {
                 1 | 2 => (Some(row.self_ns), row.calls),
                 3 => (Some(row.total_ns), None),
                 4 => (row.calls, None),
@@ -78,7 +79,7 @@ impl Regions {
         if is_falling {
             rows.reverse();
         }
-        self.list.replace(rows.into_iter().map(|row| row.id).collect());
+        self.list.replace(rows.into_iter().map(|(row, _)| row.id).collect());
         (self.sorted, self.is_stale) = (Some((scene.now, model.scope(), model.period())), false);
     }
 
