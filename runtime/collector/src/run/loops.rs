@@ -7,7 +7,6 @@ use vtop_shared::ids::RegionId;
 use vtop_shared::profile::{LOOP_GROUP, Profile, Region, Thread};
 
 use crate::files::ProgramFile;
-use crate::module::Treatment;
 use crate::module::loops::{Loop, Nest};
 
 /// Where a frame of a sample stands, as an address in a file.
@@ -65,10 +64,6 @@ fn define(file: &ProgramFile, id: RegionId, found: &Loop, next: &mut Profile) {
         ..Region::default()
     };
     next.regions.insert(id, region.clone());
-    // Unpacking libc's debug data would take longer than many a run.
-    if module.treatment() == Treatment::Runtime {
-        return;
-    }
     file.locator.redefine(id, move || {
         let (source, last_line) = module.source_of_loop(&instructions)?;
         let to = if last_line > source.line { format!("-{last_line}") } else { String::new() };
