@@ -100,9 +100,9 @@ pub extern "C" fn complete(
         control.gpu.dropped_records.fetch_add(dropped as u64, Relaxed);
     }
     // One of another size is that of an earlier client.
-    // SAFETY: a buffer starts with its records.
-    if let Some(own) =
-        (bytes == RECORD_BYTES).then(|| unsafe { buffer.cast::<Buffer>().as_ref() }).flatten()
+    if bytes == RECORD_BYTES
+        // SAFETY: a buffer starts with its records.
+        && let Some(own) = unsafe { buffer.cast::<Buffer>().as_ref() }
     {
         own.lent_ticks.store(0, Relaxed);
         FREE_LOCK.hold(|| push(&FREE, own, &own.next_free));
