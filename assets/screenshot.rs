@@ -1,5 +1,5 @@
 //! Runs a command on a pseudo-terminal, presses keys, and draws what it then shows as an SVG file.
-//! docs/screen.md has the command behind `assets/screen.svg`.
+//! docs/testing.md has the command behind `assets/screen.svg`.
 
 use std::fmt::Write as _;
 use std::io::{Read, Write};
