@@ -130,16 +130,16 @@ fn detach_on(mut signals: Signals, socket: PathBuf) {
     });
 }
 
-/// Does `work` in a process that is nobody's child, and holds none of this one's descriptors. This
-/// process must have one thread.
+/// Does `work` in a process that is nobody's child, and of this one's descriptors holds only
+/// `keep`. This process must have one thread.
 #[expect(unsafe_code, reason = "std cannot fork")]
-pub fn in_background(work: impl FnOnce() -> anyhow::Result<()>) -> io::Result<()> {
+pub fn in_background(keep: &[RawFd], work: impl FnOnce() -> anyhow::Result<()>) -> io::Result<()> {
     // SAFETY: there is no other thread, and the children run none of this process's exit handlers.
     unsafe {
         match libc::fork() {
             ..0 => Err(io::Error::last_os_error()),
             0 if libc::fork() == 0 => {
-                become_independent(&[]);
+                become_independent(keep);
                 libc::_exit(drop_streams().and_then(|()| work()).is_err().into())
             }
             0 => libc::_exit(0),

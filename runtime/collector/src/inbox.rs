@@ -15,6 +15,8 @@ pub type ClientId = u64;
 pub enum Letter {
     Arrival(Box<Arrival>),
     Notice(Notice),
+    /// What to tell if the run ends before this client's next such letter.
+    NoticeAtEnd(ClientId, Option<Notice>),
     ResetCounter(CounterId),
     Joined(ClientId),
     Left(ClientId),

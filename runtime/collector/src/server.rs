@@ -61,7 +61,7 @@ fn serve(hub: &Arc<Hub>, mut connection: Connection) {
     hub.join(client);
     while let Ok(Some(request)) = connection.receive() {
         if let Request::Link { node } = request {
-            hub.adopt(connection, &node);
+            hub.adopt(client, connection, &node);
             break;
         } else if hub.answer(client, request).is_none_or(|it| connection.send(&it).is_err()) {
             break;
@@ -82,6 +82,10 @@ impl Sources {
 
     pub fn tell(&self, notice: Notice) {
         self.run.post(Letter::Notice(notice));
+    }
+
+    pub fn tell_at_end(&self, client: ClientId, notice: Option<Notice>) {
+        self.run.post(Letter::NoticeAtEnd(client, notice));
     }
 
     pub fn is_finished(&self) -> bool {

@@ -216,6 +216,21 @@ fn a_job_runs_on_nodes_that_have_no_vtop_or_no_ssh() {
     report.assert_notice("node1 could not reach");
 }
 
+#[test]
+fn a_node_that_has_not_answered_when_its_job_ends_has_a_notice_and_keeps_nothing_waiting() {
+    let Some(cluster) = Cluster::start("") else { return };
+    let stalls = r#"case $* in *" hub "*) exec cat > /dev/null ;; esac; exec ssh "$@""#;
+    let line = format!(
+        "printf '#!/bin/sh\\n%s\\n' '{stalls}' > stalls; chmod +x stalls; cp $VTOP local
+         local/vtop record -o a mpirun.mpich -launcher-exec ./stalls -hosts head,node1 -n 2 {}",
+        worker()
+    );
+    assert_one_summary(&cluster.shell(&line).run());
+    cluster
+        .report("a")
+        .assert_notice("node1 is not traced, as vtop did not start there (there was");
+}
+
 fn on_one_node(sandbox: &Sandbox, ranks: &str) -> Running {
     sandbox.shell(&format!("exec {OPEN_MPI} --allow-run-as-root {ranks}")).start()
 }

@@ -3,7 +3,9 @@
 
 use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
@@ -24,7 +26,15 @@ pub struct Caller<'a> {
 
 impl Caller<'_> {
     pub fn call(&self, carrier: &Carrier, node: &str) -> anyhow::Result<()> {
-        let link = Client::connect(self.socket)?.into_link(node)?;
+        self.call_on(self.link(node)?, carrier)
+    }
+
+    /// From now on the run expects the node, and says so if it does not come.
+    fn link(&self, node: &str) -> anyhow::Result<UnixStream> {
+        Ok(Client::connect(self.socket)?.into_link(node)?)
+    }
+
+    fn call_on(&self, link: UnixStream, carrier: &Carrier) -> anyhow::Result<()> {
         carrier.command(&["hub", &self.founding.word()?], link)?.spawn()?;
         Ok(())
     }
@@ -48,7 +58,7 @@ fn go_along(socket: &Path, path: &OsStr, command: &[OsString]) -> anyhow::Result
     if is_srun(path.as_bytes()) {
         let Some(changed) = srun::wrap(command, wrapper)? else { return Ok(command.into()) };
         let pid = std::process::id();
-        collect::in_background(|| srun::call_nodes(path.as_ref(), pid, &caller))?;
+        collect::in_background(&[], || srun::call_nodes(path.as_ref(), pid, &caller))?;
         return Ok(changed);
     }
     let words = command.iter().map(|word| word.clone().into_string());
@@ -59,8 +69,8 @@ fn go_along(socket: &Path, path: &OsStr, command: &[OsString]) -> anyhow::Result
     let start = words[2..word].iter().position(|it| it.starts_with('(')).map_or(word, |at| at + 2);
     let mut agent = words[..start].to_vec();
     agent[0] = path.to_string_lossy().into();
-    let node = words[start - 1].clone();
-    collect::in_background(|| caller.call(&Carrier::Shell(agent), &node))?;
+    let link = caller.link(&words[start - 1])?;
+    collect::in_background(&[link.as_raw_fd()], || caller.call_on(link, &Carrier::Shell(agent)))?;
     words[word].insert_str(at, &format!("{} ", shell_words::join(wrapper)));
     Ok(words.into_iter().map(Into::into).collect())
 }

@@ -27,7 +27,7 @@ mod user;
 mod wake_ups;
 mod watch;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -40,7 +40,7 @@ use anyhow::Context;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use vtop_abi::program::Obstacle;
 use vtop_shared::filter::Filter;
-use vtop_shared::profile::{self, Profile, Span, TimeBasis};
+use vtop_shared::profile::{self, Notice, Profile, Span, TimeBasis};
 use vtop_shared::trace::Failure;
 
 use self::attached::Attached;
@@ -53,7 +53,7 @@ use self::watch::Watch;
 use crate::clock::{Clock, Origin};
 use crate::counting::{Counting, Prepared};
 use crate::files::Files;
-use crate::inbox::{Inbox, Letter, Question};
+use crate::inbox::{ClientId, Inbox, Letter, Question};
 use crate::perf::{Perf, Target};
 use crate::reception::{Arrival, Mode};
 use crate::writer::Writer;
@@ -91,6 +91,7 @@ pub struct Run {
     watch: Watch,
     inbox: Inbox,
     questions: VecDeque<Question>,
+    notices_at_end: BTreeMap<ClientId, Option<Notice>>,
     mode: Mode,
     perf: Option<Perf>,
     launcher: Option<Launcher>,
@@ -175,6 +176,7 @@ impl Run {
             watch,
             inbox,
             questions: VecDeque::new(),
+            notices_at_end: BTreeMap::new(),
             mode,
             next_survey_ns: 0,
             has_lost_records: false,
@@ -273,7 +275,12 @@ impl Run {
             match letter {
                 Letter::Arrival(arrival) if !self.is_detached => self.family.arrive(*arrival),
                 Letter::Arrival(_) => {}
+                // No summary is left to carry it, but clients still ask.
+                Letter::Notice(notice) if self.ledger.run.finished => {
+                    self.board.add(&Profile { notices: [notice].into(), ..Profile::default() });
+                }
                 Letter::Notice(notice) => self.ledger.tell(notice),
+                Letter::NoticeAtEnd(client, it) => drop(self.notices_at_end.insert(client, it)),
                 Letter::ResetCounter(counter) => self.board.reset_counter(counter),
                 Letter::Joined(client) => self.board.join(client),
                 Letter::Left(client) => self.board.leave(client),
@@ -330,6 +337,7 @@ impl Run {
             *mode |= vtop_abi::segment::mode::DETACHED;
         }
         self.ledger.run.finished = true;
+        self.ledger.next.notices.extend(self.notices_at_end.values().flatten().cloned());
         let last = self.take_summary();
         // Closing its rings takes the kernel milliseconds.
         let perf = (self.perf.take(), self.ledger.meter.counting.close());

@@ -17,6 +17,7 @@ use vtop_shared::socket::Connection;
 use vtop_shared::trace::FileChange;
 
 use super::{Begun, Hub, PATIENCE, finish};
+use crate::inbox::ClientId;
 use crate::job::branch::{Branch, Task};
 use crate::job::{host, lock, time};
 
@@ -33,6 +34,8 @@ pub struct Children {
     branches: Vec<Arc<Branch>>,
     /// Links whose child has yet to join.
     arriving: u32,
+    /// Their ends here, to hang up on once the run is over.
+    strangers: Vec<(ClientId, Arc<Branch>)>,
     /// How many collectors have joined through this one, and how many of them follow a rank.
     collectors: u32,
     ranks: u32,
@@ -50,6 +53,7 @@ impl Children {
         Self {
             branches: Vec::new(),
             arriving: 0,
+            strangers: Vec::new(),
             collectors: 0,
             ranks: 0,
             expected_ranks: u32::MAX,
@@ -73,6 +77,7 @@ impl Children {
 
 /// What the threads of one link share.
 struct Visit {
+    client: ClientId,
     branch: Arc<Branch>,
     /// Until the child has joined.
     queue: Mutex<Option<Receiver<Task>>>,
@@ -80,32 +85,50 @@ struct Visit {
     clients: Mutex<FxHashSet<u64>>,
 }
 
+fn untraced(node: &str, why: &str) -> Notice {
+    Notice(format!(
+        "Node {node} is not traced, as vtop did not start there ({why}). It needs the same vtop, at \
+         the same path or in PATH."
+    ))
+}
+
 impl Hub {
     /// Serves a link until the child closes it.
-    pub fn adopt(self: &Arc<Self>, mut connection: Connection, node: &str) {
+    pub fn adopt(self: &Arc<Self>, client: ClientId, mut connection: Connection, node: &str) {
         let is_open = {
             let mut children = lock(&self.children);
             children.arriving += 1;
             !children.is_closed && !self.own.is_finished()
         };
+        // A short job may be over before ssh has found out.
+        self.own.tell_at_end(client, Some(untraced(node, "there was no answer")));
         let sent = connection.send(&if is_open { Response::Yes } else { Response::No });
-        let served = (is_open && sent.is_ok()).then(|| self.serve_child(&connection.into_stream()));
-        if let None | Some(None | Some(Err(_))) = served {
-            lock(&self.children).arriving -= 1;
+        let serve = || self.serve_child(client, &connection.into_stream());
+        let served = (is_open && sent.is_ok()).then(serve).flatten();
+        if let Some(Err(why)) = served.as_ref().filter(|_| !self.own.is_finished()) {
+            self.tell(untraced(node, why));
         }
-        if let Some(Some(Err(why))) = served {
-            self.tell(Notice(format!(
-                "Node {node} is not traced, as vtop did not start there ({why}). It needs the same \
-                 vtop, at the same path or in PATH."
-            )));
+        if served != Some(Ok(())) {
+            self.end_arrival(&mut lock(&self.children), client);
         }
     }
 
+    fn end_arrival(&self, children: &mut Children, client: ClientId) {
+        self.own.tell_at_end(client, None);
+        children.arriving -= 1;
+        children.strangers.retain(|&(other, _)| other != client);
+    }
+
     /// The error is why the child never joined.
-    fn serve_child(self: &Arc<Self>, stream: &UnixStream) -> Option<Result<(), String>> {
+    fn serve_child(
+        self: &Arc<Self>,
+        client: ClientId,
+        stream: &UnixStream,
+    ) -> Option<Result<(), String>> {
         let (branch, queue) = Branch::new(stream)?;
         let (queue, clients) = (Some(queue).into(), Mutex::default());
-        let visit = Arc::new(Visit { branch: branch.into(), queue, clients });
+        let visit = Arc::new(Visit { client, branch: branch.into(), queue, clients });
+        lock(&self.children).strangers.push((client, Arc::clone(&visit.branch)));
         self.keep_watch();
         let link = &visit.branch.link;
         let ended = link.listen(stream, |ticket, question| {
@@ -186,7 +209,7 @@ impl Hub {
         lock(&branch.state).hosts.push(host);
         if let Some(queue) = queue {
             lock(&branch.state).is_rank = ranks.is_some();
-            children.arriving -= 1;
+            self.end_arrival(&mut children, visit.client);
             children.branches.push(Arc::clone(branch));
             let later = children.orders.iter().filter(|&order| *order != PAUSE);
             later.for_each(|order| drop(branch.begin(Some(order.clone()))));
@@ -244,6 +267,9 @@ impl Hub {
                 thread::sleep(WATCH_PERIOD);
                 hub.mark_lost();
                 hub.close_if_idle();
+                if hub.own.is_finished() {
+                    lock(&hub.children).strangers.iter().for_each(|(_, it)| it.hang_up());
+                }
                 if hub.budget_share() != budget {
                     budget = hub.budget_share();
                     budget.inspect(|&bytes| hub.own.set_budget(bytes));
