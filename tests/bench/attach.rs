@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use procfs::process::Process;
 
 use crate::figures::{Figure, at_most};
-use crate::harness::{Report, Run, Running, Sandbox, wait_for};
+use crate::harness::{Report, Run, Running, Sandbox, compile, wait_for};
 use crate::measure::Bench;
 
 /// The interpreter of this script is nearly all calls.
@@ -99,7 +99,13 @@ pub fn redis(bench: &Bench) {
         let (sleeper, began) = (sandbox.shell("exec sleep 60").start(), Instant::now());
         let pid = sleeper.pid().to_string();
         vtop(&["record", "--no-trace", "--duration=10ms", "--attach", &pid]).succeed();
-        [first[0], later[0], first[1], later[1], slowdown, began.elapsed().as_secs_f64()]
+        let whole_s = began.elapsed().as_secs_f64();
+        let mut crowd = sandbox.command(&[&compile("gcc -O2 -pthread crowd.c"), "1000"]).start();
+        let pid = crowd.line();
+        crowd.ask("");
+        vtop(&["record", "--no-trace", "--duration=10ms", "--attach", &pid]).succeed();
+        let crowd_ms = crowd.ask("").parse::<f64>().unwrap() / 1e3;
+        [first[0], later[0], first[1], later[1], slowdown, whole_s, crowd_ms]
     };
     let rounds: Vec<_> = (0..bench.rounds).map(round).collect();
     let rows = [
@@ -109,6 +115,7 @@ pub fn redis(bench: &Bench) {
         ("longest request in ms, the next time", 20.0),
         ("CPU time after detaching, against an untouched Redis", 1.02),
         ("seconds to attach to a program of one thread, and detach", 1.0),
+        ("longest stop in ms of a busy thread among 1,000 idle ones", 20.0),
     ];
     for (at, (what, target)) in rows.into_iter().enumerate() {
         let figure: Figure = rounds.iter().map(|round| round[at]).collect();

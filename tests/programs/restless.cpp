@@ -56,14 +56,17 @@ KEEP static void polls() { REQUIRE(poll(nullptr, 0, 30) == 0); }
 KEEP static void waits_for_events() {
   static int events = epoll_create1(0);
   struct epoll_event event;
-  REQUIRE(epoll_wait(events, &event, 1, 20) == 0 || (tracer_may_die && errno == EINTR));
+  long began = now_ns(), found = epoll_wait(events, &event, 1, 20);
+  REQUIRE(found == 0 ? now_ns() - began >= 20 * MILLISECOND : tracer_may_die && errno == EINTR);
 }
 
 KEEP static void waits_for_signal() {
   sigset_t none;
   sigemptyset(&none);
   struct timespec time = {0, 20 * MILLISECOND};
-  REQUIRE(sigtimedwait(&none, nullptr, &time) < 0 && (errno == EAGAIN || tracer_may_die));
+  long began = now_ns();
+  REQUIRE(sigtimedwait(&none, nullptr, &time) < 0);
+  REQUIRE(errno == EAGAIN ? now_ns() - began >= 20 * MILLISECOND : tracer_may_die);
 }
 
 // A child of `fork` could not load a library if another thread had been doing so.

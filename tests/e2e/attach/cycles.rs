@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -15,14 +16,21 @@ use crate::harness::{Run, Sandbox, compile, lacks_ptrace, wait_for};
 const WARM_UP_SHARE: u32 = 4;
 const NOISE_KIB: u64 = 1536;
 
-fn restless(sandbox: &Sandbox, more: &[&str]) -> Subject {
-    let program = compile("g++ -O2 -pthread restless.cpp");
+/// When `body` fails, the reason is mostly in how the program has ended.
+fn with_restless(more: &[&str], body: impl FnOnce(&Sandbox, &mut Subject)) {
+    let (sandbox, program) = (Sandbox::new(), compile("g++ -O2 -pthread restless.cpp"));
     let library = compile("gcc -O2 -shared -fPIC -DNAME=one plugin.c");
-    Subject::start(sandbox, &[&[&*program, &library], more].concat())
+    let mut subject = Subject::start(&sandbox, &[&[&*program, &library], more].concat());
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        body(&sandbox, &mut subject);
+        sees_every_chore(&sandbox, &mut subject);
+    }));
+    subject.end();
+    outcome.unwrap();
 }
 
 #[track_caller]
-fn cycle(sandbox: &Sandbox, pid: u32) {
+pub fn cycle(sandbox: &Sandbox, pid: u32) {
     let arguments = ["record", "--no-trace", "--duration=10ms", "--attach", &pid.to_string()];
     let finished = sandbox.vtop(&arguments).run();
     let is_whole =
@@ -61,14 +69,13 @@ fn survives_cycles(sandbox: &Sandbox, pid: u32, cycles: u32) {
 }
 
 fn restless_cycles(cycles: u32) {
-    let sandbox = Sandbox::new();
-    let mut program = restless(&sandbox, &[]);
-    program.program.ask("");
-    survives_cycles(&sandbox, program.pid, cycles);
-    sees_every_chore(&sandbox, program);
+    with_restless(&[], |sandbox, program| {
+        program.program.ask("");
+        survives_cycles(sandbox, program.pid, cycles);
+    });
 }
 
-fn sees_every_chore(sandbox: &Sandbox, mut program: Subject) {
+fn sees_every_chore(sandbox: &Sandbox, program: &mut Subject) {
     let report = program.record(sandbox, "trace", &[""]);
     for name in ["allocates", "descend", "sleeps", "who", "twice", "handle", "malloc"] {
         assert!(report.calls(name) > 0, "{name}: {:?}", report.notices);
@@ -76,7 +83,6 @@ fn sees_every_chore(sandbox: &Sandbox, mut program: Subject) {
     let threads = report.threads.iter().filter(|it| it.pid == program.pid && it.idle_ns > 0);
     assert!(threads.count() >= 11, "{:?}", report.threads);
     assert_eq!(patched_files(program.pid), [""; 0]);
-    program.end();
 }
 
 #[test]
@@ -92,10 +98,12 @@ fn a_thousand_cycles() {
     restless_cycles(1000);
 }
 
-/// Kills the collector while it has threads stopped, for the nth time in its life.
 fn kills(rounds: u32) {
-    let sandbox = Sandbox::new();
-    let mut program = restless(&sandbox, &["the tracer may die"]);
+    with_restless(&["the tracer may die"], |sandbox, program| kill_often(sandbox, program, rounds));
+}
+
+/// Kills the collector while it has threads stopped, for the nth time in its life.
+fn kill_often(sandbox: &Sandbox, program: &mut Subject, rounds: u32) {
     let process = Process::new(program.pid as i32).unwrap();
     let arguments =
         ["record", "--no-trace", "--duration=1ms", "--attach", &program.pid.to_string()];
@@ -127,7 +135,6 @@ fn kills(rounds: u32) {
     println!("{killed} of {rounds} collectors were killed");
     assert!(killed > 0);
     sandbox.wait_for_collectors();
-    sees_every_chore(&sandbox, program);
 }
 
 #[test]

@@ -2,9 +2,12 @@
 
 mod containers;
 mod cycles;
+mod glibcs;
+mod late;
 mod outside;
 mod refusals;
 mod transfers;
+mod undisturbed;
 
 use std::fs;
 use std::os::unix::fs::FileExt;
@@ -138,6 +141,19 @@ fn a_call_that_was_under_way_shows_through_samples() {
     let report = recording.end();
     assert_eq!(report.calls("spin"), 0);
     assert!(report.region("main").total_ns >= report.region("spin").total_ns);
+}
+
+#[test]
+fn hundreds_of_threads() {
+    if lacks_ptrace() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let mut crowd = Subject::start(&sandbox, &[&compile("gcc -O2 -pthread crowd.c"), "200"]);
+    assert_eq!(crowd.record(&sandbox, "trace", &["", ""]).calls("work"), 400);
+    assert_eq!(patched_files(crowd.pid), [""; 0]);
+    crowd.program.ask("");
+    crowd.end();
 }
 
 #[test]

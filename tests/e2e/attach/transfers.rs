@@ -35,6 +35,22 @@ fn a_process_that_is_halfway_through_a_call_is_watched_from_outside() {
 }
 
 #[test]
+fn a_thread_that_is_always_in_a_transfer_finishes_each() {
+    if lacks_ptrace() || !cfg!(target_arch = "x86_64") {
+        return;
+    }
+    let (sandbox, program) = (Sandbox::new(), compile("gcc -O2 -pthread flow.c"));
+    let calls = ["write", "writev", "send", "sendmsg", "sendfile", "recv", "recvmsg"];
+    for call in calls.into_iter().chain(["read", "getrandom"]) {
+        let mut subject = Subject::start(&sandbox, &[&program, call]);
+        let report = subject.record(&sandbox, call, &[""]);
+        assert!(report.calls("move") > 0, "{call}: {:?}", report.notices);
+        assert_eq!(patched_files(subject.pid), [""; 0]);
+        finish(subject);
+    }
+}
+
+#[test]
 fn a_small_write_to_a_full_pipe_is_no_obstacle() {
     if lacks_ptrace() {
         return;

@@ -65,6 +65,10 @@ pub enum Hindrance {
     GlibcReplaced,
     #[error("no thread came to a point where it could safely load a library; try again")]
     NoSafePoint,
+    #[error("glibc's allocator or loader stays locked, as in a deadlock")]
+    Deadlocked,
+    #[error("thread {0} is stuck in loading libvtop.so, and will finish that by itself if it can")]
+    Stuck(u32),
     #[error("its threads could not all be stopped outside the loader; try again")]
     NeverStill,
     #[error("a thread is blocked in a write or a receive that a stop could cut short")]

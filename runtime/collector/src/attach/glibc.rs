@@ -64,10 +64,15 @@ pub struct Libc {
     /// With the flags that it needs.
     pub dlopen: (u64, u64),
     pub dlerror: Option<u64>,
+    pub posix_memalign: u64,
+    pub free: u64,
+    pub code: Range<u64>,
     pub signal_return: u64,
     pub system_call: u64,
     /// From the thread pointer.
     pub errno_offset: u64,
+    /// The same for the pointer to `dlerror`'s message, which the public `dlopen` frees.
+    pub message_offset: Option<u64>,
 }
 
 impl Libc {
@@ -82,20 +87,39 @@ impl Libc {
             Some(base + section.address() + at as u64)
         };
         find(".dynstr", VERSION).ok_or(Hindrance::OldGlibc)?;
-        let names = ["dlopen", "__libc_dlopen_mode", "dlerror", "__errno_location"];
-        let [public, private, dlerror, errno] =
+        let names = [
+            "dlopen",
+            "__libc_dlopen_mode",
+            "dlerror",
+            "__errno_location",
+            "posix_memalign",
+            "free",
+        ];
+        let [public, private, dlerror, errno, posix_memalign, free] =
             exports(&file, names).map(|found| Some(base + found?.start));
+        let thread_local = |name| {
+            let mut symbols = elf.dynamic_symbols();
+            Some(symbols.find(|it| it.name() == Ok(name))?.address())
+        };
         let whole = || {
             // Before 2.34 the public one is in libdl, which the process may lack.
             const AS_DLOPEN: u64 = 0x8000_0000;
             let now = libc::RTLD_NOW as u64;
             let offset_at = context::errno_offset_at(errno?, &memory.read_up_to(errno?, 16))?;
+            let (errno_offset, text) =
+                (memory.read::<u64>(offset_at).ok()?, elf.section_by_name(".text")?);
+            let first_offset = thread_local("errno").map(|at| errno_offset.wrapping_sub(at));
             Some(Self {
                 dlopen: public.map(|it| (it, now)).or(private.map(|it| (it, now | AS_DLOPEN)))?,
                 dlerror,
+                posix_memalign: posix_memalign?,
+                free: free?,
+                code: base + text.address()..base + text.address() + text.size(),
                 signal_return: find(".text", context::SIGNAL_RETURN)?,
                 system_call: find(".text", context::SYSTEM_CALL)?,
-                errno_offset: memory.read(offset_at).ok()?,
+                errno_offset,
+                message_offset: (first_offset.zip(thread_local("__libc_dlerror_result")))
+                    .map(|(first, at)| first.wrapping_add(at)),
             })
         };
         whole().ok_or(Hindrance::NoGlibc)

@@ -6,25 +6,21 @@ use std::time::Duration;
 use bytemuck::Pod;
 use vtop_abi::visit::{Door, KnownModule, List, Orders, STACK_BYTES, outcome, state, task};
 
-use super::glibc::Loader;
+use super::borrowed::Host;
 use super::load::Library;
 use super::stop::{self, Memory, Thread};
-use super::{Hindrance, Retries, transfers};
+use super::{Hindrance, Retries, standstill, transfers};
 use crate::arch::context::{self, FRAME_ALIGN};
 use crate::maps::Maps;
 use crate::run::tasks;
 
-/// How far up a stack a signal handler's frame is looked for.
-const HANDLER_STACK_WORDS: usize = 4 << 10;
 const WORKER_FRAME_BYTES: u64 = context::MAX_VECTOR_BYTES as u64 + 1024;
 /// The program runs for this long between the parts of a task.
 const REST: Duration = Duration::from_millis(1);
 
 /// The runtime in one image.
 pub struct Guest {
-    pid: u32,
-    memory: Memory,
-    loader: Loader,
+    host: Host,
     address: u64,
     door: Door,
 }
@@ -42,14 +38,13 @@ pub struct Details<'a> {
 impl Guest {
     pub fn find(pid: u32, library: &Library) -> Result<Option<Self>, Hindrance> {
         let maps = Maps::read(pid)?;
-        let memory = Memory::open(&maps)?;
-        let Some(address) = library.find(&maps, &memory) else { return Ok(None) };
-        Ok(Some(Self { pid, memory, loader: Loader::of(&maps)?, address, door: library.door }))
+        let Some(address) = library.find(&maps, &Memory::open(&maps)?) else { return Ok(None) };
+        Ok(Some(Self { host: Host::of(pid, &maps)?, address, door: library.door }))
     }
 
     /// False after an `exec`, or the end.
     pub fn is_there(&self) -> bool {
-        self.memory.read::<u8>(self.address).is_ok()
+        self.host.memory.read::<u8>(self.address).is_ok()
     }
 
     fn at(&self, distance: i32) -> u64 {
@@ -64,18 +59,19 @@ impl Guest {
         mut between: impl FnMut(),
         work: impl Fn(&mut Visit<'_>) -> Result<u64, Hindrance> + Sync,
     ) -> Result<u64, Hindrance> {
-        let mut retries = Retries::new(patience);
+        let (host, mut retries) = (&self.host, Retries::new(patience));
         loop {
-            transfers::wait_out(self.pid)?;
+            let clearance = transfers::wait_out(host)?;
             let stop_patience = retries.stop_patience;
             let once = || {
-                let list = || tasks::list(self.pid).unwrap_or_default();
-                let Some(threads) = stop::stop(list, stop_patience)? else { return Ok(None) };
+                let list = || tasks::list(host.pid).unwrap_or_default();
+                let stopped = standstill::bring(host, list, clearance, stop_patience)?;
+                let Some(threads) = stopped else { return Ok(None) };
                 let mut visit = Visit::begin(self, threads)?;
                 Ok(Some(visit.as_mut().map_or(Ok(outcome::AGAIN), &work)))
             };
-            if !self.loader.is_busy(&self.memory) {
-                match stop::as_tracer(self.pid, once)?.transpose()? {
+            if !host.loader.is_busy(&host.memory) {
+                match stop::as_tracer(host.pid, once)?.transpose()? {
                     Some(outcome::AGAIN) => std::thread::sleep(REST),
                     Some(outcome) => return Ok(outcome),
                     None => retries.stop_patience = (stop_patience * 2).min(patience),
@@ -102,7 +98,8 @@ pub struct Visit<'a> {
 impl<'a> Visit<'a> {
     /// `None` if the loader is at work, or the threads of a collector that has died still are.
     fn begin(guest: &'a Guest, threads: Vec<Thread>) -> io::Result<Option<Self>> {
-        let (Guest { memory, door, .. }, at) = (guest, |distance| guest.at(distance));
+        let (Guest { host: Host { memory, loader, .. }, door, .. }, at) =
+            (guest, |distance| guest.at(distance));
         let (mut threads, _others): (Vec<_>, _) =
             threads.into_iter().partition(|thread| thread.context.registers().instruction != 0);
         let stack = at(door.stack)..at(door.stack) + STACK_BYTES as u64;
@@ -113,7 +110,7 @@ impl<'a> Visit<'a> {
         };
         // It fails if the process has called `exec` since.
         memory.read::<u8>(guest.address)?;
-        if guest.loader.is_busy(memory) || threads.iter().any(is_astray) {
+        if loader.is_busy(memory) || threads.iter().any(is_astray) {
             return Ok(None);
         }
         let Some(worker) = threads.first_mut() else { return Ok(None) };
@@ -135,11 +132,10 @@ impl<'a> Visit<'a> {
     }
 
     pub fn order(&mut self, task: u64, details: &Details<'_>) -> io::Result<u64> {
-        let (guest @ Guest { memory, door, .. }, mut handlers) = (self.guest, Vec::new());
-        for thread in &self.threads {
-            let top = thread.context.registers().stack & !7;
-            let stack = memory.read_up_to(top, HANDLER_STACK_WORDS);
-            handlers.extend(context::interrupted_places(top, &stack));
+        let (guest @ Guest { host: Host { memory, .. }, door, .. }, mut handlers) =
+            (self.guest, Vec::new());
+        for thread in &mut self.threads {
+            handlers.extend(thread.handlers(memory)?);
         }
         // A thread's descriptor starts with its own address. Wine's threads, for one, may have none.
         let is_descriptor =
@@ -149,13 +145,14 @@ impl<'a> Visit<'a> {
             Vec::from_iter(pointers.filter(|_| task == task::JOIN).filter(is_descriptor));
 
         // Once for its size, and once for its address.
-        let bytes = self.pack(0, details, &handlers, &pointers)?.0.bytes.len();
-        let address = self.ask(task::ROOM, bytes as u64)?;
-        if address == 0 {
+        let mut room = Room { address: 0, bytes: Vec::new() };
+        self.pack(&mut room, details, &handlers, &pointers)?;
+        room.address = self.ask(task::ROOM, room.bytes.len() as u64)?;
+        if room.address == 0 {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        let (room, frames, orders) = self.pack(address, details, &handlers, &pointers)?;
-        memory.write(address, &room.bytes)?;
+        let (frames, orders) = self.pack(&mut room, details, &handlers, &pointers)?;
+        memory.write(room.address, &room.bytes)?;
         // The worker goes last: were it alone to be let go, the others would not wait for it.
         memory.write(guest.at(door.state), &state::ARMED.to_ne_bytes())?;
         for (thread, frame) in self.threads.iter_mut().zip(&frames).skip(1) {
@@ -169,18 +166,18 @@ impl<'a> Visit<'a> {
         outcome
     }
 
-    /// Also returns the address of each thread's frame, and that of the orders.
+    /// Returns the address of each thread's frame, and that of the orders.
     fn pack(
         &mut self,
-        address: u64,
+        room: &mut Room,
         details: &Details<'_>,
         handlers: &[u64],
         thread_pointers: &[u64],
-    ) -> io::Result<(Room, Vec<u64>, u64)> {
+    ) -> io::Result<(Vec<u64>, u64)> {
         let (guest, mut frames) = (self.guest, vec![self.frame]);
-        let mut room = Room { address, bytes: Vec::new() };
+        room.bytes.clear();
         for thread in &mut self.threads[1..] {
-            let frame = thread.frame(&guest.memory, room.end(), guest.at(guest.door.leave))?;
+            let frame = thread.frame(&guest.host.memory, room.end(), guest.at(guest.door.leave))?;
             frames.push(room.add(&frame).address);
         }
         let places = frames.iter().map(|frame| frame + context::INSTRUCTION_AT);
@@ -195,7 +192,7 @@ impl<'a> Visit<'a> {
             has_seccomp_filter: details.has_seccomp_filter.into(),
         };
         let orders = room.add(&[orders]).address;
-        Ok((room, frames, orders))
+        Ok((frames, orders))
     }
 }
 

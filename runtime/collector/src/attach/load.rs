@@ -6,24 +6,27 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use object::ReadCache;
+use rustc_hash::FxHashSet;
 use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 use vtop_abi::environment::LIBRARY_NAME;
 use vtop_abi::visit::{Door, LATE_MARK};
 
-use super::glibc::{Libc, Loader};
+use super::borrowed::{Borrowed, Host};
 use super::safe_point::{self, SafePoints};
-use super::stop::{self, Memory, Returned, Thread};
-use super::{Hindrance, PATIENCE, Retries, transfers};
-use crate::arch::context;
+use super::stop::{Memory, Returned, Thread, as_tracer};
+use super::{Hindrance, PATIENCE, Retries, order, standstill, transfers};
 use crate::maps::{Known, Maps};
 use crate::module::elf::Elf;
-use crate::run::{open_process, tasks};
+use crate::run::open_process;
+use crate::run::tasks::{self, Task};
 
-/// Room on the stack for a path.
-const TEXT_BYTES: u64 = libc::PATH_MAX as u64;
+/// A lock of the allocator that is held for this long is taken to be held for good.
+const LOCK_PATIENCE: Duration = Duration::from_millis(200);
+/// More than a thread's cache holds, so that the lock is needed.
+const TRIAL_BYTES: u64 = 2048;
 
 /// This vtop's own.
 pub struct Library {
@@ -71,69 +74,123 @@ pub fn take_descriptor(pid: u32, descriptor: i64) -> Result<OwnedFd, Hindrance> 
         .map_err(|cause| Hindrance::OutOfReach(cause.into()))
 }
 
-pub fn load(pid: u32, library: &Library, known: &Known) -> Result<(), Hindrance> {
-    let maps = Maps::read(pid)?;
-    let memory = Memory::open(&maps)?;
-    let (loader, libc) = (Loader::of(&maps)?, Libc::of(&maps, &memory)?);
-    let safe_points = SafePoints::new(&maps, known, libc.signal_return);
+pub fn load(host: &Host, library: &Library, known: &Known) -> Result<(), Hindrance> {
+    let Host { pid, memory, loader, libc } = host;
+    let safe_points = SafePoints::new(&Maps::read(*pid)?, known, libc.signal_return);
+    let is_glibcs = safe_points.uses_glibcs_allocator();
     let (began, mut retries) = (Instant::now(), Retries::new(PATIENCE));
+    let (mut locked_out, mut was_loader_free) = (FxHashSet::default(), false);
     loop {
-        transfers::wait_out(pid)?;
-        let (maps, mut tasks) = (Maps::read(pid)?, tasks::list(pid).unwrap_or_default());
-        // One that sleeps is not missed.
-        tasks.sort_by_cached_key(|task| task.stat().is_none_or(|stat| stat.state != 'S'));
-        for task in tasks.into_iter().filter(|_| !loader.is_busy(&memory)) {
+        let clearance = transfers::wait_out(host)?;
+        let (maps, mut tasks) = (Maps::read(*pid)?, tasks::list(*pid).unwrap_or_default());
+        tasks.retain(|task| !locked_out.contains(&task.tid));
+        // One that sleeps is not missed, unless a signal is sent to it. Another allocator may have
+        // threads of its own, though, and the first is none of them.
+        let is_awake = |task: Task| task.stat().is_none_or(|stat| stat.state != 'S');
+        tasks.sort_by_cached_key(|&task| (is_awake(task), is_glibcs && order::gets_signals(task)));
+        for task in tasks.into_iter().filter(|_| !loader.is_busy(memory)) {
+            was_loader_free = true;
             let (patience, allows_callbacks) =
                 (retries.stop_patience, began.elapsed() > PATIENCE / 2);
-            let loaded = stop::as_tracer(pid, || {
-                let stopped = stop::stop(|| vec![task], patience)?.into_iter().flatten().next();
+            let loaded = as_tracer(*pid, || {
+                let stopped = standstill::bring(host, || vec![task], clearance, patience)?;
                 // It fails if the process has called `exec` since.
                 memory.read::<u8>(libc.signal_return)?;
                 let is_safe = |Thread { context, .. }: &Thread| {
-                    safe_point::has_spare_stack(context, &maps)
-                        && safe_points.include(context, &memory, allows_callbacks)
-                        && !loader.is_busy(&memory)
+                    let (stack, descriptor) = (context.registers().stack, context.thread_pointer());
+                    safe_point::has_spare_stack(stack, descriptor, &maps)
+                        && safe_points.include(context, memory, allows_callbacks)
+                        && !loader.is_busy(memory)
                 };
-                let borrow = |thread| Borrowed { thread, memory: &memory, libc: &libc };
-                Ok(stopped.filter(is_safe).map(|thread| borrow(thread).load(library, &maps)))
+                let load = |thread| Borrowed { thread, host }.load(library, &maps, is_glibcs);
+                Ok(stopped.into_iter().flatten().find(is_safe).map(load))
             })?;
-            if let Some(loaded) = loaded {
-                return loaded;
+            match loaded {
+                Some(Err(Hindrance::Deadlocked)) => drop(locked_out.insert(task.tid)),
+                Some(loaded) => return loaded,
+                None => {}
+            }
+            if !locked_out.is_empty() && began.elapsed() > PATIENCE {
+                break;
             }
         }
         retries.stop_patience = (retries.stop_patience * 2).min(PATIENCE);
         if !retries.wait() {
-            return Err(Hindrance::NoSafePoint);
+            let is_locked = !was_loader_free || !locked_out.is_empty();
+            return Err(if is_locked { Hindrance::Deadlocked } else { Hindrance::NoSafePoint });
         }
     }
 }
 
-struct Borrowed<'a> {
-    thread: Thread,
-    memory: &'a Memory,
-    libc: &'a Libc,
-}
-
 impl Borrowed<'_> {
-    fn load(mut self, library: &Library, maps: &Maps) -> Result<(), Hindrance> {
-        let errno_at = self.thread.context.thread_pointer().wrapping_add(self.libc.errno_offset);
-        let errno: i32 = self.memory.read(errno_at)?;
+    /// The thread keeps its `errno`, and `dlerror` its message.
+    fn load(
+        mut self,
+        library: &Library,
+        maps: &Maps,
+        tries_allocator: bool,
+    ) -> Result<(), Hindrance> {
+        let Host { memory, libc, .. } = self.host;
+        let at = |offset| self.thread.context.thread_pointer().wrapping_add(offset);
+        let (errno_at, message_at) = (at(libc.errno_offset), libc.message_offset.map(at));
+        let errno: i32 = memory.read(errno_at)?;
+        let message = message_at.map(|at| memory.read::<u64>(at)).transpose()?;
+        let set_message = |it: u64| message_at.map(|at| memory.write(at, &it.to_ne_bytes()));
+        set_message(0).transpose()?;
+        let tried = if tries_allocator { self.try_allocator() } else { Ok(()) };
+        let loaded = tried.and_then(|()| self.load_file(library, maps));
+        if self.thread.is_abandoned() {
+            return Err(Hindrance::Stuck(self.thread.task.tid));
+        }
+        message.and_then(set_message).transpose()?;
+        memory.write(errno_at, &errno.to_ne_bytes())?;
+        loaded
+    }
+
+    /// `dlopen` cannot be taken back once it waits for the allocator, since it holds the loader's
+    /// lock by then. These two calls wait with nothing in hand.
+    fn try_allocator(&mut self) -> Result<(), Hindrance> {
+        let Host { memory, libc, .. } = self.host;
+        let block_at = self.put(&[0; size_of::<u64>()])?;
+        self.aim_at_function(
+            libc.posix_memalign,
+            [block_at, size_of::<u64>() as u64, TRIAL_BYTES],
+        )?;
+        self.run_unless_locked_out()?;
+        self.aim_at_function(libc.free, [memory.read(block_at)?, 0, 0])?;
+        self.run_unless_locked_out().map(drop)
+    }
+
+    fn run_unless_locked_out(&mut self) -> Result<Returned, Hindrance> {
+        match self.run_for(LOCK_PATIENCE)? {
+            Some(returned) => Ok(returned),
+            None if self.thread.is_locked_out() => Err(Hindrance::Deadlocked),
+            None => self.run(),
+        }
+    }
+
+    fn run(&mut self) -> Result<Returned, Hindrance> {
+        self.run_for(PATIENCE)?.ok_or_else(|| {
+            self.thread.abandon();
+            Hindrance::Stuck(self.thread.task.tid)
+        })
+    }
+
+    fn load_file(&mut self, library: &Library, maps: &Maps) -> Result<(), Hindrance> {
         let directory = library.path.parent().unwrap_or(&library.path).as_os_str().as_bytes();
         let path = [directory, LATE_MARK.as_bytes(), LIBRARY_NAME.as_bytes()].concat();
-        let loaded = match library.is_in_view(maps) && self.can_read(&path)? {
+        match library.is_in_view(maps) && self.can_read(&path)? {
             true => self.dlopen(&path, library),
             false => self.load_copy(library),
-        };
-        self.memory.write(errno_at, &errno.to_ne_bytes())?;
-        loaded
+        }
     }
 
     /// For a container, or another user. It leaves no file behind.
     fn load_copy(&mut self, library: &Library) -> Result<(), Hindrance> {
-        let name = self.put(LIBRARY_NAME.as_bytes())?;
+        let name = self.put_text(LIBRARY_NAME.as_bytes())?;
         let descriptor =
             self.system_call(libc::SYS_memfd_create, [name, libc::MFD_CLOEXEC.into(), 0])?;
-        let loaded = take_descriptor(self.thread.task.pid, descriptor).and_then(|copy| {
+        let loaded = take_descriptor(self.host.pid, descriptor).and_then(|copy| {
             File::from(copy).write_all(&fs::read(&library.path)?)?;
             let path = format!("/proc/thread-self/fd{LATE_MARK}{descriptor}").into_bytes();
             match self.can_read(&path)? {
@@ -141,55 +198,41 @@ impl Borrowed<'_> {
                 false => Err(Hindrance::NoProc),
             }
         });
-        if descriptor >= 0 {
+        if descriptor >= 0 && !self.thread.is_abandoned() {
             self.system_call(libc::SYS_close, [descriptor as u64, 0, 0])?;
         }
         loaded
     }
 
-    fn can_read(&mut self, path: &[u8]) -> io::Result<bool> {
-        let path = self.put(path)?;
+    fn can_read(&mut self, path: &[u8]) -> Result<bool, Hindrance> {
+        let path = self.put_text(path)?;
         let arguments = [libc::AT_FDCWD as u64, path, libc::O_CLOEXEC as u64];
         let descriptor = self.system_call(libc::SYS_openat, arguments)?;
         Ok(descriptor >= 0 && self.system_call(libc::SYS_close, [descriptor as u64, 0, 0])? == 0)
     }
 
     fn dlopen(&mut self, path: &[u8], library: &Library) -> Result<(), Hindrance> {
-        let (path, (dlopen, flags)) = (self.put(path)?, self.libc.dlopen);
-        self.run(dlopen, 0, [path, flags, 0])?;
-        if library.find(&Maps::read(self.thread.task.pid)?, self.memory).is_some() {
+        let Host { pid, memory, libc, .. } = self.host;
+        let (path, (dlopen, flags)) = (self.put_text(path)?, libc.dlopen);
+        self.aim_at_function(dlopen, [path, flags, 0])?;
+        self.run()?;
+        if library.find(&Maps::read(*pid)?, memory).is_some() {
             return Ok(());
         }
-        // The program must not find this error.
-        self.libc.dlerror.map(|dlerror| self.run(dlerror, 0, [0; 3])).transpose()?;
+        // The second call frees the message.
+        for dlerror in [libc.dlerror; 2].into_iter().flatten() {
+            self.aim_at_function(dlerror, [0; 3])?;
+            self.run()?;
+        }
         Err(Hindrance::Refused)
     }
 
-    /// Where a text goes on the stack. The frame is below it.
-    fn text_address(&self) -> u64 {
-        self.thread.context.registers().stack - context::RED_ZONE_BYTES - TEXT_BYTES
+    fn put_text(&self, text: &[u8]) -> io::Result<u64> {
+        self.put(&[text, b"\0"].concat())
     }
 
-    fn put(&self, text: &[u8]) -> io::Result<u64> {
-        if text.len() as u64 >= TEXT_BYTES {
-            return Err(io::ErrorKind::InvalidFilename.into());
-        }
-        self.memory.write(self.text_address(), &[text, b"\0"].concat())?;
-        Ok(self.text_address())
-    }
-
-    fn system_call(&mut self, number: i64, arguments: [u64; 3]) -> io::Result<i64> {
-        Ok(self.run(self.libc.system_call, number, arguments)?.last_system_result)
-    }
-
-    fn run(&mut self, function: u64, number: i64, arguments: [u64; 3]) -> io::Result<Returned> {
-        let way_out = self.libc.signal_return;
-        let bytes = self.thread.frame(self.memory, 0, way_out)?.len() as u64;
-        let address = (self.text_address() - bytes) & !(context::FRAME_ALIGN - 1);
-        self.memory.write(address, &self.thread.frame(self.memory, address, way_out)?)?;
-        let stack = address + context::RETURN_ADDRESS_AT;
-        let call = self.thread.context.calling(function, stack, arguments).with_number(number);
-        self.thread.divert(call)?;
-        self.thread.run(way_out)
+    fn system_call(&mut self, number: i64, [a, b, c]: [u64; 3]) -> Result<i64, Hindrance> {
+        self.aim_at_system_call(number, [a, b, c, 0, 0, 0])?;
+        Ok(self.run()?.last_system_result)
     }
 }

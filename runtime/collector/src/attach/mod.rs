@@ -8,13 +8,19 @@
 //! The library stays loaded, since a thread may yet return through it, and serves the next time.
 
 mod access;
+mod borrowed;
+mod call;
 mod glibc;
 mod guest;
 mod late;
 mod load;
 mod namespaces;
+mod order;
+mod remainder;
 mod safe_point;
+mod standstill;
 mod stop;
+mod timeouts;
 mod transfers;
 
 use std::os::unix::ffi::OsStrExt;
@@ -29,6 +35,7 @@ use vtop_abi::visit::{KnownModule, outcome, task};
 use vtop_shared::profile::Notice;
 
 pub use self::access::{Denial, Hindrance, examine, yama_remedy};
+use self::borrowed::Host;
 use self::guest::{Details, Guest, Visit};
 use self::load::Library;
 use crate::files::Files;
@@ -123,10 +130,10 @@ impl Attachment {
 
     fn join(&mut self, reception: &Reception, command: &[String]) -> Result<u64, Hindrance> {
         let (pid, library) = (self.pid, &self.library);
-        transfers::wait_out(pid)?;
-        let has_seccomp_filter = check_filters(pid)?;
+        let host = Host::of(pid, &Maps::read(pid)?)?;
+        let has_seccomp_filter = check_filters(&host)?;
         if Guest::find(pid, library)?.is_none() {
-            load::load(pid, library, &self.known.read().unwrap_or_else(PoisonError::into_inner))?;
+            load::load(&host, library, &self.known.read().unwrap_or_else(PoisonError::into_inner))?;
         }
         let guest = self.guest.insert(Guest::find(pid, library)?.ok_or(Hindrance::Refused)?);
         let maps = Maps::read(pid)?;
@@ -193,9 +200,10 @@ fn describe(Mapped { file, bias }: &Mapped) -> Option<KnownModule> {
 }
 
 /// Returns whether any thread has a seccomp filter, all of which are harmless then.
-fn check_filters(pid: u32) -> Result<bool, Hindrance> {
+fn check_filters(host: &Host) -> Result<bool, Hindrance> {
     const STRICT: u32 = 1;
-    let (mut tasks, mut has_filter) = (tasks::list(pid).unwrap_or_default(), false);
+    let (mut tasks, mut has_filter) = (tasks::list(host.pid).unwrap_or_default(), false);
+    let clearance = transfers::wait_out(host)?;
     tasks.retain(|task| !task.has_ended());
     for task in tasks {
         match task.status().and_then(|status| status.seccomp) {
@@ -203,8 +211,8 @@ fn check_filters(pid: u32) -> Result<bool, Hindrance> {
             Some(STRICT) => return Err(Hindrance::Sandbox),
             Some(_) => has_filter = true,
         }
-        let filters = stop::as_tracer(pid, || {
-            let stopped = stop::stop(|| vec![task], PATIENCE)?;
+        let filters = stop::as_tracer(host.pid, || {
+            let stopped = standstill::bring(host, || vec![task], clearance, PATIENCE)?;
             Ok(stopped.map(|it| it.first().map_or(Ok(Vec::new()), stop::Thread::filters)))
         })?;
         let filters = filters.ok_or(Hindrance::NeverStill)?.or(Err(Hindrance::UnknownFilter))?;

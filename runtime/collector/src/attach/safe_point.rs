@@ -62,6 +62,12 @@ impl SafePoints {
         Self { modules, has_own_allocator, signal_return, start }
     }
 
+    pub fn uses_glibcs_allocator(&self) -> bool {
+        // The loader is one.
+        let forbidden = self.modules.iter().filter(|(_, code, _)| *code == Code::Forbidden);
+        !self.has_own_allocator && forbidden.count() <= 1
+    }
+
     /// With `allows_callbacks`, libc may have called the program, as `qsort` does. It seldom holds
     /// a lock then, but it does around `fork`.
     pub fn include(&self, context: &Context, memory: &Memory, allows_callbacks: bool) -> bool {
@@ -113,8 +119,7 @@ fn entry_point(maps: &Maps) -> Option<u64> {
 }
 
 /// A coroutine's stack or a signal stack has no known end. A thread's own ends at its descriptor.
-pub fn has_spare_stack(context: &Context, maps: &Maps) -> bool {
-    let (stack, descriptor) = (context.registers().stack, context.thread_pointer());
+pub fn has_spare_stack(stack: u64, descriptor: u64, maps: &Maps) -> bool {
     maps.at(stack).is_some_and(|area| {
         let is_own = area.path.as_os_str() == "[stack]"
             || ((stack..area.range.end).contains(&descriptor) && area.path.as_os_str().is_empty());

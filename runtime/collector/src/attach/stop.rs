@@ -1,4 +1,4 @@
-//! Stops threads through ptrace, and has them call functions.
+//! Holds a thread through ptrace, and has it call functions.
 //!
 //! The kernel lets a thread go when its tracer dies. So at every step a thread's registers are its
 //! own, or lead to a signal frame that holds them.
@@ -8,15 +8,16 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
+use std::sync::Once;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, Zeroable};
 use libc::{c_int, c_uint};
-use rustc_hash::FxHashSet;
 use vtop_abi::seccomp::{self, Instruction};
 
-use super::transfers;
+use super::timeouts::Timeout;
 use crate::arch::context::{self, Context};
 use crate::maps::Maps;
 use crate::run::tasks::{self, Task};
@@ -27,9 +28,13 @@ const SYSTEM_CALL_TRAP: c_int = libc::SIGTRAP | 0x80;
 /// Blocking one of these would make a fault reset its handler.
 const FAULTS: [c_int; 6] =
     [libc::SIGILL, libc::SIGTRAP, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV, libc::SIGSYS];
-const POLL_PERIOD: Duration = Duration::from_micros(20);
-/// How long a thread that has been asked to stop is waited for, with all others running again.
-const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
+const IGNORED_BY_DEFAULT: [c_int; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
+/// Ends the tracer's wait for a thread, so that it can look at the time.
+const NUDGE: c_int = libc::SIGURG;
+/// How long a thread that has been asked to stop is waited for, with all others running.
+pub const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
+/// How far up a stack a signal handler's frame is looked for.
+const HANDLER_STACK_WORDS: usize = 4 << 10;
 const REAPING_PERIOD: Duration = Duration::from_millis(50);
 const TRACER_NICENESS: i32 = -15;
 
@@ -62,11 +67,17 @@ impl Memory {
 
 /// Runs `work` on a thread of its own, whose end lets go of any thread that never stopped.
 pub fn as_tracer<T: Send>(pid: u32, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
-    let (sender, result) = mpsc::channel();
+    let ((sender, result), tracer_id) = (mpsc::channel(), &AtomicI32::new(0));
+    // SAFETY: it has no preconditions, and refuses an id of zero.
+    let signal_tracer = |signal| unsafe {
+        libc::tgkill(std::process::id() as i32, tracer_id.load(Relaxed), signal) == 0
+    };
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new().spawn_scoped(scope, move || {
             // The program waits whenever this thread does. Only root may ask.
             let _ = rustix::process::setpriority_process(None, TRACER_NICENESS);
+            accept_nudges();
+            tracer_id.store(rustix::thread::gettid().as_raw_pid(), Relaxed);
             drop(sender.send(work()));
         })?;
         let result = loop {
@@ -74,6 +85,7 @@ pub fn as_tracer<T: Send>(pid: u32, work: impl FnOnce() -> io::Result<T> + Send)
                 Ok(result) => break result,
                 // An `exec` or an exit waits for this, and the tracer may be waiting for that.
                 Err(RecvTimeoutError::Timeout) => {
+                    signal_tracer(NUDGE);
                     let tasks = tasks::list(pid).unwrap_or_default();
                     tasks.into_iter().for_each(|task| drop(look(task.tid, libc::WNOHANG)));
                 }
@@ -81,8 +93,29 @@ pub fn as_tracer<T: Send>(pid: u32, work: impl FnOnce() -> io::Result<T> + Send)
             }
         };
         drop(tracer.join());
+        // A thread is joined before the kernel has let go of those that it traces.
+        while signal_tracer(0) {
+            std::thread::sleep(Duration::from_micros(50));
+        }
         result
     })
+}
+
+fn accept_nudges() {
+    static HANDLER: Once = Once::new();
+    extern "C" fn handle(_: c_int) {}
+    // SAFETY: all zeroes are a valid `sigaction`, which restarts no call, and an empty set.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = handle as extern "C" fn(_) as usize;
+        libc::sigaddset(&mut action.sa_mask, NUDGE);
+        HANDLER.call_once(|| _ = libc::sigaction(NUDGE, &action, std::ptr::null_mut()));
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &action.sa_mask, std::ptr::null_mut());
+    }
+}
+
+fn mask_of(signals: &[c_int]) -> u64 {
+    signals.iter().fold(0, |mask, signal| mask | 1 << (signal - 1))
 }
 
 fn ptrace(request: c_uint, tid: u32, address: usize, data: usize) -> io::Result<usize> {
@@ -141,17 +174,16 @@ enum Status {
 }
 
 /// An end is the error `ESRCH`. A stop is not consumed, so a signal outlives the tracer's death.
+/// Any wait may end with [`Status::Running`].
 fn look(tid: u32, options: c_int) -> io::Result<Status> {
-    let wait = |options| loop {
+    let wait = |options| {
         // SAFETY: all zeroes are a valid `siginfo_t`, and a child's has these fields.
         unsafe {
             let mut info: libc::siginfo_t = std::mem::zeroed();
             let options = options | libc::WEXITED | libc::WSTOPPED | libc::__WALL;
-            if libc::waitid(libc::P_PID, tid, &mut info, options) == 0 {
-                break Some((info.si_pid(), info.si_code, info.si_status()));
-            } else if io::Error::last_os_error().kind() != ErrorKind::Interrupted {
-                break None;
-            }
+            let lives = libc::waitid(libc::P_PID, tid, &mut info, options) == 0
+                || io::Error::last_os_error().kind() == ErrorKind::Interrupted;
+            lives.then(|| (info.si_pid(), info.si_code, info.si_status()))
         }
     };
     match wait(options | libc::WNOWAIT) {
@@ -168,8 +200,15 @@ fn look(tid: u32, options: c_int) -> io::Result<Status> {
     }
 }
 
+/// From then on even a signal that the thread ignores would end its call, so nothing comes between.
+pub fn ask_to_stop(tid: u32) -> io::Result<()> {
+    ptrace(libc::PTRACE_SEIZE, tid, 0, libc::PTRACE_O_TRACESYSGOOD as usize)?;
+    drop(ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0));
+    Ok(())
+}
+
 /// Once a thread has been asked to stop: `Some` if it has, with whether a signal had already.
-fn has_stopped(tid: u32, options: c_int) -> io::Result<Option<bool>> {
+pub fn has_stopped(tid: u32, options: c_int) -> io::Result<Option<bool>> {
     let signal = match look(tid, options)? {
         Status::Running => return Ok(None),
         Status::Stopped { by_signal } => return Ok(Some(by_signal)),
@@ -181,77 +220,37 @@ fn has_stopped(tid: u32, options: c_int) -> io::Result<Option<bool>> {
     ptrace(libc::PTRACE_CONT, tid, 0, signal as usize).map(|_| None)
 }
 
-fn is_gone(error: &io::Error) -> bool {
+pub fn is_gone(error: &io::Error) -> bool {
     error.raw_os_error() == Some(libc::ESRCH)
-}
-
-/// Stops the threads that `list` gives, until it gives no new one. `None` if that takes too long,
-/// or would cut a transfer short.
-pub fn stop(list: impl Fn() -> Vec<Task>, patience: Duration) -> io::Result<Option<Vec<Thread>>> {
-    let (mut seen, mut awaited, mut stopped) = (FxHashSet::default(), Vec::new(), Vec::new());
-    let mut stop_new = || loop {
-        let deadline = Instant::now() + patience;
-        for task in list().into_iter().filter(|task| seen.insert(task.tid)) {
-            let options = libc::PTRACE_O_TRACESYSGOOD as usize;
-            match ptrace(libc::PTRACE_SEIZE, task.tid, 0, options) {
-                Ok(_) => awaited.push(task),
-                Err(error) if is_gone(&error) || task.has_ended() => {}
-                Err(error) => return Err(error),
-            }
-        }
-        if awaited.is_empty() {
-            return Ok(true);
-        }
-        for (asked, task) in awaited.clone().into_iter().enumerate() {
-            if transfers::is_under_way(task) == Some(true) {
-                awaited.truncate(asked);
-                return Ok(false);
-            }
-            drop(ptrace(libc::PTRACE_INTERRUPT, task.tid, 0, 0));
-        }
-        if !wait_for(&mut awaited, deadline, |thread| stopped.push(thread)) {
-            return Ok(false);
-        }
-    };
-    let outcome = stop_new();
-    if let Ok(true) = outcome {
-        // The first thread is to be let go first, as it would be the first to get a signal.
-        stopped.sort_by_key(|thread| thread.task.tid != thread.task.pid);
-        return Ok(Some(stopped));
-    }
-    drop(stopped);
-    if outcome.is_ok() {
-        wait_for(&mut awaited, Instant::now() + STRAGGLER_PATIENCE, drop);
-    }
-    outcome.map(|_| None)
-}
-
-fn wait_for(awaited: &mut Vec<Task>, deadline: Instant, mut take: impl FnMut(Thread)) -> bool {
-    loop {
-        awaited.retain(|&task| match has_stopped(task.tid, libc::WNOHANG) {
-            Ok(Some(by_signal)) => {
-                Thread::new(task, by_signal).into_iter().for_each(&mut take);
-                false
-            }
-            // The end of the first thread is not told while others live.
-            Ok(None) => task.tid != task.pid || !task.has_ended(),
-            Err(error) => !is_gone(&error),
-        });
-        if awaited.is_empty() || Instant::now() > deadline {
-            return awaited.is_empty();
-        }
-        std::thread::sleep(POLL_PERIOD);
-    }
 }
 
 /// Dropping it lets it go on, from `context`.
 pub struct Thread {
     pub task: Task,
     pub context: Context,
-    /// Its signal mask and vector registers, once it has a frame.
-    saved: Option<(u64, Vec<u8>)>,
+    /// That of the call which it was taken out of.
+    pub timeout: Option<Timeout>,
+    saved: Option<Saved>,
     is_diverted: bool,
     has_run: bool,
+    is_in_system_call: bool,
+    is_abandoned: bool,
+}
+
+/// What its frame takes beyond the context.
+struct Saved {
+    mask: u64,
+    vectors: Vec<u8>,
+    code: Vec<u8>,
+    /// Where the frames of signal handlers on its stack keep their instruction pointers.
+    handlers: Vec<u64>,
+}
+
+pub enum Progress {
+    UnderWay,
+    /// It has had no effect.
+    Interrupted,
+    Returned(i64),
 }
 
 /// What a diverted thread left when it came to its frame.
@@ -261,7 +260,7 @@ pub struct Returned {
 }
 
 impl Thread {
-    fn new(task: Task, was_stopped: bool) -> io::Result<Self> {
+    pub fn new(task: Task, was_stopped: bool) -> io::Result<Self> {
         let mut context = context_of(task.tid)?;
         if !was_stopped && context.hide_interruption() {
             set_context(task.tid, context)?;
@@ -273,13 +272,23 @@ impl Thread {
             context.set_next(address);
             set_context(task.tid, context)?;
         }
-        Ok(Self { task, context, saved: None, is_diverted: false, has_run: false })
+        let (timeout, saved) = (None, None);
+        let [is_diverted, has_run, is_in_system_call, is_abandoned] = [false; 4];
+        Ok(Self {
+            task,
+            context,
+            timeout,
+            saved,
+            is_diverted,
+            has_run,
+            is_in_system_call,
+            is_abandoned,
+        })
     }
 
-    /// The bytes that, at `address`, lead back to where it is.
-    pub fn frame(&mut self, memory: &Memory, address: u64, way_out: u64) -> io::Result<Vec<u8>> {
-        let tid = self.task.tid;
-        let (mask, vectors) = match &mut self.saved {
+    fn saved(&mut self, memory: &Memory) -> io::Result<&Saved> {
+        let (tid, context) = (self.task.tid, &self.context);
+        Ok(match &mut self.saved {
             Some(saved) => saved,
             unsaved => {
                 let (mut mask, mut vectors) = (0u64, vec![0; context::MAX_VECTOR_BYTES]);
@@ -287,29 +296,63 @@ impl Thread {
                 let set = context::VECTOR_SET;
                 let bytes = transfer(libc::PTRACE_GETREGSET, tid, set, &mut vectors)?;
                 vectors.truncate(bytes);
-                unsaved.insert((mask, vectors))
+                let behind = context::LOOK_BEHIND_BYTES * usize::from(context.is_blocked());
+                let code = memory.read_up_to(context.next().wrapping_sub(behind as u64), behind);
+                let top = context.registers().stack & !7;
+                let stack = memory.read_up_to(top, HANDLER_STACK_WORDS);
+                let handlers = context::interrupted_places(top, &stack).collect();
+                unsaved.insert(Saved { mask, vectors, code, handlers })
             }
-        };
-        let behind = context::LOOK_BEHIND_BYTES * usize::from(self.context.is_blocked());
-        let code = memory.read_up_to(self.context.next().wrapping_sub(behind as u64), behind);
-        Ok(self.context.frame(address, way_out, (*mask, vectors), &code))
+        })
+    }
+
+    /// Reads now what the next two would.
+    pub fn prepare(&mut self, memory: &Memory) {
+        drop(self.saved(memory));
+    }
+
+    /// Where the frames of signal handlers on its stack keep their instruction pointers.
+    pub fn handlers(&mut self, memory: &Memory) -> io::Result<&[u64]> {
+        Ok(&self.saved(memory)?.handlers)
+    }
+
+    /// The bytes that, at `address`, lead back to where it is.
+    pub fn frame(&mut self, memory: &Memory, address: u64, way_out: u64) -> io::Result<Vec<u8>> {
+        let context = self.context;
+        let Saved { mask, vectors, code, .. } = self.saved(memory)?;
+        Ok(context.frame(address, way_out, (*mask, vectors), code))
     }
 
     /// Only with registers that lead to its frame.
     pub fn divert(&mut self, context: Context) -> io::Result<()> {
         set_context(self.task.tid, context)?;
         self.is_diverted = true;
-        set_mask(self.task.tid, FAULTS.iter().fold(u64::MAX, |all, it| all & !(1 << (it - 1))))
+        set_mask(self.task.tid, !mask_of(&FAULTS))
+    }
+
+    fn resume(&self, signal: c_int, is_to_stop: bool) -> io::Result<()> {
+        if is_to_stop {
+            ptrace(libc::PTRACE_INTERRUPT, self.task.tid, 0, 0)?;
+        }
+        ptrace(libc::PTRACE_SYSCALL, self.task.tid, 0, signal as usize).map(drop)
     }
 
     /// Lets it run until it is about to return through its frame, and leaves it at `way_out`.
     pub fn run(&mut self, way_out: u64) -> io::Result<Returned> {
-        let tid = self.task.tid;
-        let (mut signal, mut is_inside, mut last_system_result) = (0, false, 0);
+        self.run_for(way_out, Duration::MAX)?.ok_or(ErrorKind::TimedOut.into())
+    }
+
+    /// The same, but `None` once `patience` is over. The thread is then stopped wherever it has got
+    /// to, and can be run on. One that does not even stop is the error `TimedOut`.
+    pub fn run_for(&mut self, way_out: u64, patience: Duration) -> io::Result<Option<Returned>> {
+        let (tid, began) = (self.task.tid, Instant::now());
+        let (mut is_inside, mut last_system_result) = (false, 0);
         self.has_run = true;
+        self.resume(0, false)?;
         let last = loop {
-            ptrace(libc::PTRACE_SYSCALL, tid, 0, std::mem::take(&mut signal) as usize)?;
-            match look(tid, 0)? {
+            let status = look(tid, 0)?;
+            let (overdue, mut signal) = (began.elapsed().checked_sub(patience), 0);
+            match status {
                 Status::InSystemCall => {
                     let context = context_of(tid)?;
                     is_inside = !is_inside;
@@ -324,15 +367,80 @@ impl Thread {
                     return Err(io::Error::other(format!("signal {fault} in the process")));
                 }
                 Status::Signalled(other) => signal = other,
-                Status::Running | Status::Stopped { .. } => {}
+                Status::Stopped { .. } if overdue.is_some() => return Ok(None),
+                Status::Stopped { .. } => {}
+                Status::Running if overdue > Some(STRAGGLER_PATIENCE) => {
+                    self.abandon();
+                    return Err(ErrorKind::TimedOut.into());
+                }
+                Status::Running => {
+                    overdue.map(|_| ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0)).transpose()?;
+                    continue;
+                }
             }
+            self.resume(signal, overdue.is_some())?;
         };
         // The frame would make a sleep start over. The kernel continues it only from such a stop.
         set_context(tid, last.skipping_to(way_out))?;
         ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0)?;
         ptrace(libc::PTRACE_CONT, tid, 0, 0)?;
         while has_stopped(tid, 0)?.is_none() {}
-        Ok(Returned { result: last.function_result(), last_system_result })
+        Ok(Some(Returned { result: last.function_result(), last_system_result }))
+    }
+
+    /// Whether [`Self::run_for`] has left it waiting for one of glibc's locks.
+    pub fn is_locked_out(&self) -> bool {
+        context_of(self.task.tid).is_ok_and(|it| it.is_blocked() && it.waits_for_lock())
+    }
+
+    /// Leaves it to finish by itself, and to return through its frame. Until then it takes only the
+    /// signals that have no handler, so that it can still be ended.
+    pub fn abandon(&mut self) {
+        self.is_abandoned = true;
+        if let Some((saved, status)) = self.saved.as_ref().zip(self.task.status()) {
+            drop(set_mask(self.task.tid, (saved.mask | status.sigcgt) & !mask_of(&FAULTS)));
+        }
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.is_abandoned
+    }
+
+    /// Lets it go into the system call that it has been diverted to, and does not wait.
+    pub fn begin_system_call(&mut self) -> io::Result<()> {
+        self.is_in_system_call = false;
+        self.resume(0, false)
+    }
+
+    /// Unless the call is under way, the thread is stopped at its end.
+    pub fn follow_system_call(&mut self, interrupts: bool) -> io::Result<Progress> {
+        let tid = self.task.tid;
+        match look(tid, libc::WNOHANG)? {
+            Status::InSystemCall if self.is_in_system_call => {
+                let context = context_of(tid)?;
+                return Ok(match context.is_blocked() {
+                    true => Progress::Interrupted,
+                    false => Progress::Returned(context.system_call_result()),
+                });
+            }
+            Status::InSystemCall => {
+                self.is_in_system_call = true;
+                self.resume(0, false)?;
+            }
+            Status::Signalled(signal) => self.resume(signal, false)?,
+            Status::Stopped { .. } => self.resume(0, false)?,
+            Status::Running if interrupts => drop(ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0)?),
+            Status::Running => {}
+        }
+        Ok(Progress::UnderWay)
+    }
+
+    /// Whether it would act on a pending signal, were it not diverted.
+    pub fn has_signal(&self) -> bool {
+        self.saved.as_ref().zip(self.task.status()).is_some_and(|(saved, status)| {
+            let ignored = status.sigign | (mask_of(&IGNORED_BY_DEFAULT) & !status.sigcgt);
+            (status.sigpnd | status.shdpnd) & !saved.mask & !ignored != 0
+        })
     }
 
     /// Its seccomp filters. Only root may read them.
@@ -352,11 +460,21 @@ impl Drop for Thread {
     /// These fail only for a thread that has been killed.
     fn drop(&mut self) {
         let tid = self.task.tid;
-        if let Some((mask, vectors)) = self.saved.as_mut().filter(|_| self.is_diverted) {
-            if self.has_run {
-                drop(transfer(libc::PTRACE_SETREGSET, tid, context::VECTOR_SET, vectors));
+        let write = |address: u64, word: u64| {
+            ptrace(libc::PTRACE_POKEDATA, tid, address as usize, word as usize).ok().map(drop)
+        };
+        if !self.is_abandoned {
+            let hastened = self.timeout.as_ref().and_then(|it| it.rest(self.context, write));
+            if let Some(saved) = self.saved.as_mut().filter(|_| self.is_diverted) {
+                if self.has_run {
+                    let set = context::VECTOR_SET;
+                    drop(transfer(libc::PTRACE_SETREGSET, tid, set, &mut saved.vectors));
+                }
+                drop(set_mask(tid, saved.mask));
             }
-            drop((set_mask(tid, *mask), set_context(tid, self.context)));
+            if let Some(context) = hastened.or(self.is_diverted.then_some(self.context)) {
+                drop(set_context(tid, context));
+            }
         }
         drop(ptrace(libc::PTRACE_DETACH, tid, 0, 0));
     }

@@ -19,6 +19,10 @@ pub const RED_ZONE_BYTES: u64 = 128;
 pub const SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 /// `syscall; ret`.
 pub const SYSTEM_CALL: &[u8] = b"\x0f\x05\xc3";
+/// The calls that take a timeout in milliseconds as their fourth argument, and forget it at a stop.
+pub const EPOLL_WAITS: &[i64] = &[libc::SYS_epoll_wait, libc::SYS_epoll_pwait];
+/// Whether a system call that has returned leaves that register as it was.
+pub const KEEPS_FIRST_ARGUMENT: bool = true;
 /// How much of the code before a system call [`Context::frame`] looks at.
 pub const LOOK_BEHIND_BYTES: usize = 24;
 
@@ -40,7 +44,8 @@ const SYSTEM_CALL_BYTES: u64 = 2;
 const NO_SYSTEM_CALL: u64 = u64::MAX;
 /// The kernel's own results for a call that it will make again unless a handler runs.
 const RESTART_UNLESS_HANDLED: i64 = -514;
-const RESTARTS: [i64; 4] = [-512, -513, RESTART_UNLESS_HANDLED, -516];
+const RESTART_ANYHOW: i64 = -513;
+const RESTARTS: [i64; 4] = [-512, RESTART_ANYHOW, RESTART_UNLESS_HANDLED, -516];
 
 /// `struct user_regs_struct`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -91,6 +96,19 @@ impl Context {
         self.rax as i64
     }
 
+    pub fn set_system_call_result(&mut self, result: u64) {
+        self.rax = result;
+    }
+
+    /// Those of a system call.
+    pub fn arguments(&self) -> [u64; 6] {
+        [self.rdi, self.rsi, self.rdx, self.r10, self.r8, self.r9]
+    }
+
+    pub fn with_arguments(self, [rdi, rsi, rdx, r10, r8, r9]: [u64; 6]) -> Self {
+        Self { rdi, rsi, rdx, r10, r8, r9, ..self }
+    }
+
     /// What the runtime's way out has kept of a function's result.
     pub fn function_result(&self) -> u64 {
         self.rdi
@@ -110,6 +128,13 @@ impl Context {
 
     /// Some calls, such as `epoll_wait`, fail after any stop. This has them made again instead.
     pub fn hide_interruption(&mut self) -> bool {
+        // After an earlier stop it may be on its way back in, with the call's number in place of a
+        // result. `rcx` is where the call was to return to.
+        let is_again = [self.orig_rax, libc::SYS_restart_syscall as u64].contains(&self.rax);
+        if is_again && self.rax != NO_SYSTEM_CALL && self.rcx == self.rip + SYSTEM_CALL_BYTES {
+            (self.orig_rax, self.rax, self.rip) = (self.rax, RESTART_ANYHOW as u64, self.rcx);
+            return true;
+        }
         // `close` has taken effect all the same.
         let has_failed = self.system_call().is_some_and(|number| number != libc::SYS_close)
             && self.system_call_result() == -i64::from(libc::EINTR);
@@ -125,7 +150,11 @@ impl Context {
     }
 
     pub fn set_next(&mut self, address: u64) {
-        self.rip = address + (self.rip - self.next());
+        let rip = address + (self.rip - self.next());
+        if self.system_call().is_some() && self.rcx == self.rip {
+            self.rcx = rip;
+        }
+        self.rip = rip;
     }
 
     /// At `function`, with the return address at `stack`.
