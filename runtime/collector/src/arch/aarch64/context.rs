@@ -25,6 +25,10 @@ pub const RED_ZONE_BYTES: u64 = 0;
 pub const SIGNAL_RETURN: &[u8] = b"\x68\x11\x80\xd2\x01\0\0\xd4";
 /// `svc 0; ret`.
 pub const SYSTEM_CALL: &[u8] = b"\x01\0\0\xd4\xc0\x03\x5f\xd6";
+/// The calls that take a timeout in milliseconds as their fourth argument, and forget it at a stop.
+pub const EPOLL_WAITS: &[i64] = &[libc::SYS_epoll_pwait];
+/// Whether a system call that has returned leaves that register as it was.
+pub const KEEPS_FIRST_ARGUMENT: bool = false;
 /// How much of the code before a system call [`Context::frame`] looks at.
 pub const LOOK_BEHIND_BYTES: usize = 48;
 
@@ -130,6 +134,20 @@ impl Context {
 
     pub fn system_call_result(&self) -> i64 {
         self.general.x[0] as i64
+    }
+
+    pub fn set_system_call_result(&mut self, result: u64) {
+        self.general.x[0] = result;
+    }
+
+    /// Those of a system call.
+    pub fn arguments(&self) -> [u64; 6] {
+        std::array::from_fn(|index| self.general.x[index])
+    }
+
+    pub fn with_arguments(mut self, arguments: [u64; 6]) -> Self {
+        self.general.x[..arguments.len()].copy_from_slice(&arguments);
+        self
     }
 
     pub fn function_result(&self) -> u64 {
