@@ -1,15 +1,15 @@
 //! The executables and libraries of a run, under the ids that the runtime knows them by.
 
 use std::fs::File;
-use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
+use procfs::process::{MMPermissions, MMapPath, Process};
 use rustc_hash::FxHashMap;
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use vtop_abi::environment::LIBRARY_NAME;
 use vtop_shared::aggregator::{Catalog, RegionIndex};
 use vtop_shared::filter::Filter;
 use vtop_shared::ids::RegionId;
@@ -21,6 +21,7 @@ use crate::java::Machines;
 use crate::locator::Locator;
 use crate::module::{self, Module, ModuleError, Modules};
 
+const MAX_ANTICIPATING_THREADS: usize = 4;
 const MAX_UNUSED_FILES: usize = 32;
 const MAX_UNUSED_PLAN_BYTES: usize = 8 << 20;
 /// A file is kept for this long in any case, for a process that the run has yet to hear of.
@@ -29,9 +30,6 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct ProgramFile {
     pub id: u32,
     pub module: Arc<Module>,
-    /// Sealed, because every process maps the same one.
-    pub plan: File,
-    pub fingerprint: u64,
     /// False for the file of a process that is watched from outside.
     pub counts: bool,
     pub locator: Locator,
@@ -51,7 +49,7 @@ impl ProgramFile {
         catalog.region(id, || {
             let is_runtime = self.module.is_runtime(index);
             // Unpacking libc's debug data would take longer than many a run.
-            if !is_runtime {
+            if !is_runtime && self.module.may_have_lines() {
                 let module = Arc::clone(&self.module);
                 self.locator.redefine(id, move || module.region_with_source(index).map(as_seen));
             }
@@ -85,19 +83,16 @@ pub fn path_of(file: &File) -> PathBuf {
         .unwrap_or_else(|_| "unnamed".into())
 }
 
-/// The loader, libc and libm of this process, which are most likely the program's too.
-fn own_system_libraries() -> Vec<File> {
-    let maps = Process::myself().and_then(|myself| myself.maps()).map_or(Vec::new(), |maps| maps.0);
+/// The files that the loader has mapped into a process for their code, but for the runtime.
+fn mapped_code(pid: u32) -> Vec<PathBuf> {
+    let maps = Process::new(pid as i32).and_then(|it| it.maps()).map_or(Vec::new(), |maps| maps.0);
     let code = maps.into_iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE));
-    let open = |map: MemoryMap| {
-        let MMapPath::Path(path) = map.pathname else { return None };
-        let name = path.file_name()?.to_str()?;
-        ["ld-", "libc.so", "libm.so"]
-            .iter()
-            .any(|it| name.starts_with(it))
-            .then(|| File::open(&path).ok())?
-    };
-    code.filter_map(open).collect()
+    let paths = code.filter_map(|map| match map.pathname {
+        MMapPath::Path(path) if !path.ends_with(LIBRARY_NAME) => Some(path),
+        _ => None,
+    });
+    let paths = paths.map(|path| PathBuf::from(format!("/proc/{pid}/root{}", path.display())));
+    paths.filter(|path| path.is_file()).collect()
 }
 
 impl Files {
@@ -136,11 +131,8 @@ impl Files {
             *used = Instant::now();
             return Ok(Arc::clone(file));
         }
-        let (id, plan) = (*next_id, sealed(module.plan())?);
-        let (locator, unwinder) = (self.locator.clone(), OnceLock::new());
-        let fingerprint = xxhash_rust::xxh3::xxh3_64(module.plan());
-        let file =
-            Arc::new(ProgramFile { id, module, plan, fingerprint, counts, locator, unwinder });
+        let (id, locator, unwinder) = (*next_id, self.locator.clone(), OnceLock::new());
+        let file = Arc::new(ProgramFile { id, module, counts, locator, unwinder });
         *next_id += 1;
         ids.insert(key, id);
         by_id.insert(id, (Arc::clone(&file), Instant::now()));
@@ -172,10 +164,33 @@ impl Files {
         }
     }
 
-    /// Loads what `program` will ask for, while it is still starting. It meets any error again then.
+    /// Loads `program` while it is still starting. Any error is met again when it asks.
     pub fn anticipate(&self, program: &Path, rank: Option<u32>) {
-        let files = File::open(program).into_iter().chain(own_system_libraries());
-        files.map(Some).chain([None]).for_each(|file| drop(self.load(file, rank)));
+        drop(File::open(program).map(|file| self.load(Some(file), rank)));
+    }
+
+    /// Has other threads load the libraries of a process, which is about to ask for them in turn.
+    pub fn anticipate_libraries(self: &Arc<Self>, pid: u32, rank: Option<u32>) {
+        let files = Arc::clone(self);
+        let _ = thread::Builder::new().spawn(move || {
+            files.modules.vdso();
+            // The last in the loader's order come first, so the process waits for none of these.
+            let paths = Mutex::new(mapped_code(pid).into_iter());
+            let next = || paths.lock().ok()?.next();
+            let work = || std::iter::from_fn(next).for_each(|path| files.anticipate(&path, rank));
+            let cores = thread::available_parallelism().map_or(1, usize::from);
+            thread::scope(|scope| {
+                for _ in 1..(cores - 1).min(MAX_ANTICIPATING_THREADS) {
+                    let _ = thread::Builder::new().spawn_scoped(scope, work);
+                }
+                work();
+            });
+        });
+    }
+
+    /// At the end of the run.
+    pub fn close(&self) {
+        self.modules.close();
     }
 
     /// Empty for a region that has none.
@@ -199,14 +214,4 @@ impl Files {
         let table = self.table.lock().unwrap_or_else(PoisonError::into_inner);
         Some(Arc::clone(&table.by_id.get(&id)?.0))
     }
-}
-
-fn sealed(bytes: &[u8]) -> io::Result<File> {
-    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-    let mut file = File::from(memfd_create("vtop-plan", flags)?);
-    file.write_all(bytes)?;
-    // Older kernels refuse even a read-only shared mapping of a file with the plain write seal.
-    let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::FUTURE_WRITE | SealFlags::SEAL;
-    fcntl_add_seals(&file, seals)?;
-    Ok(file)
 }

@@ -16,6 +16,7 @@ mod clock;
 mod counting;
 mod files;
 mod gpu;
+mod heap;
 mod inbox;
 mod java;
 mod job;
@@ -88,6 +89,7 @@ pub struct Collector {
     run: Run,
     reception: Reception,
     server: Server,
+    files: Arc<Files>,
 }
 
 impl Collector {
@@ -95,7 +97,7 @@ impl Collector {
     pub fn start(mut job: Job, part: Part) -> anyhow::Result<Self> {
         let mut origin = Origin::now();
         raise_limits();
-        tune_allocator();
+        heap::tune();
         let (sender, inbox) = inbox::new()?;
         let filter = Filter::new(&job.settings.filter)?;
         let files = Arc::new(Files::new(job.cache_directory.take(), &job.settings, filter.clone()));
@@ -127,14 +129,21 @@ impl Collector {
         let path = socket::for_runtime(server.path());
         let reception = Reception::open(path, &job.settings, origin, Arc::clone(&files), sender)
             .context("cannot listen for the program")?;
-        let parts = run::Parts { origin, inbox, files, filter, writer, mode: reception.mode() };
+        let parts = run::Parts {
+            origin,
+            inbox,
+            files: Arc::clone(&files),
+            filter,
+            writer,
+            mode: reception.mode(),
+        };
         attachment.as_mut().map(|it| it.begin(&reception, &job.command)).transpose()?;
         let mut run = Run::new(&job, directory.as_deref(), has_terminal, parts)
             .inspect_err(|_| drop(attachment.as_ref().map(|it| it.restore(job.program_pid))))?;
         if let (Some(attachment), Start::Attached { starter_pid, .. }) = (attachment, &job.start) {
             run.take_over(attachment, *starter_pid, stays_paused)?;
         }
-        Ok(Self { run, reception, server })
+        Ok(Self { run, reception, server, files })
     }
 
     /// What the runtime needs in its environment to find this run.
@@ -149,6 +158,7 @@ impl Collector {
     /// Returns when every process has ended and every client has left.
     pub fn run(self) {
         self.run.follow();
+        self.files.close();
     }
 }
 
@@ -183,17 +193,4 @@ fn raise_limits() {
     }
     // SAFETY: no handler is installed. A write past the limit then fails like any other.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-}
-
-/// By default each thread grows a heap of its own a page at a time, and every large block is mapped
-/// anew. That is a tenth of what a short run costs.
-#[expect(unsafe_code, reason = "only libc has its settings")]
-fn tune_allocator() {
-    let sizes = [libc::M_TOP_PAD, libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD];
-    for (setting, value) in
-        sizes.map(|it| (it, 2 << 20)).into_iter().chain([(libc::M_ARENA_MAX, 1)])
-    {
-        // SAFETY: there is no other thread yet.
-        unsafe { libc::mallopt(setting, value) };
-    }
 }

@@ -6,7 +6,7 @@ use std::cell::LazyCell;
 use std::fs::{self, File};
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -16,6 +16,7 @@ use std::thread;
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
+use rustc_hash::FxHashSet;
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -40,6 +41,8 @@ use crate::{notices, rank};
 
 /// How long a stranger may stay connected without showing the run's secret.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A build makes new ones without end.
+const MAX_PROGRAMS: usize = 1024;
 const ADAPTIVE_RING_EVENTS: u32 = 1 << 15;
 const FULL_RING_EVENTS: u32 = 1 << 18;
 /// For a process with a limit on address space, of which each thread's slots take 16 bytes apiece.
@@ -86,6 +89,8 @@ struct Desk {
     settings: Settings,
     mode: Mode,
     files: Arc<Files>,
+    /// The inodes of those that have started.
+    programs: Mutex<FxHashSet<(u64, u64)>>,
     run: Sender,
 }
 
@@ -117,6 +122,7 @@ impl Reception {
             adviser: Adviser::new(settings, Arc::clone(&files), run.clone()),
             mode,
             files,
+            programs: Mutex::default(),
             run,
         });
         let mut reception = Self { address: String::new(), path, desk };
@@ -218,9 +224,13 @@ impl Visitor {
     }
 
     fn give_plan(&self, file: &ProgramFile) -> io::Result<()> {
-        let (module, slots, fingerprint) = (file.id, file.module.slots(), file.fingerprint);
+        let (module, slots, fingerprint) =
+            (file.id, file.module.slots(), file.module.fingerprint());
         let plan_bytes = file.module.plan().len() as u64;
-        self.reply(PlanReply { module, slots, plan_bytes, fingerprint }, Some(file.plan.as_fd()))
+        self.reply(
+            PlanReply { module, slots, plan_bytes, fingerprint },
+            Some(file.module.plan_file()),
+        )
     }
 
     fn pid(&self) -> io::Result<Pid> {
@@ -242,6 +252,9 @@ impl Desk {
                     // A debugger may stop the program between this and its requests for plans.
                     sockopt::set_socket_timeout(&visitor.0, Timeout::Recv, None)?;
                     self.welcome(visitor, &message)?;
+                    if message.file.is_some_and(|program| self.is_first_start(&program)) {
+                        self.files.anticipate_libraries(pid, *rank);
+                    }
                 }
                 kind::FORKED => self.welcome(visitor, &message)?,
                 kind::PLAN => planned.push(self.plan(visitor, message, *rank)?),
@@ -268,6 +281,14 @@ impl Desk {
             }
         }
         Ok(())
+    }
+
+    fn is_first_start(&self, program: &File) -> bool {
+        let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
+        if programs.len() == MAX_PROGRAMS {
+            programs.clear();
+        }
+        inode(program.metadata()).is_some_and(|it| programs.insert(it))
     }
 
     fn admits(&self, request: &Request) -> bool {
@@ -380,8 +401,10 @@ fn command_line(pid: Pid) -> io::Result<Vec<u8>> {
     Ok(text)
 }
 
+fn inode(metadata: io::Result<fs::Metadata>) -> Option<(u64, u64)> {
+    metadata.map(|it| (it.dev(), it.ino())).ok()
+}
+
 fn is_this_program(file: &File) -> bool {
-    let identity =
-        |metadata: io::Result<fs::Metadata>| metadata.map(|it| (it.dev(), it.ino())).ok();
-    identity(file.metadata()).is_some_and(|it| Some(it) == identity(fs::metadata("/proc/self/exe")))
+    inode(file.metadata()).is_some_and(|it| Some(it) == inode(fs::metadata("/proc/self/exe")))
 }

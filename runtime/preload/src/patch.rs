@@ -15,6 +15,8 @@ const EXECUTABLE: MprotectFlags = MprotectFlags::READ.union(MprotectFlags::EXEC)
 const LOWEST_ADDRESS: u64 = 1 << 16;
 /// The stride of the search for room.
 const SEARCH_STEP: u64 = 16 << 20;
+/// So much code is copied at a time, and edited while it is still in the processor's cache.
+const STRETCH_BYTES: u64 = 256 << 10;
 
 /// Returns the mapping of the stubs, which ends with the plan's covered ranges. If it fails, the
 /// module is as it was.
@@ -105,8 +107,7 @@ pub fn revert(plan: &Plan<'_>, stubs: &mut Mapping, bias: u64, places: Places<'_
     let restore = || {
         bypass_stand_ins(plan, stubs, bias).ok_or(Refusal::CodeNotWritable)?;
         // What something else has written over since is left to that.
-        let ours = plan.edits.iter().filter(|edit| holds(edit, bias, placement.link_edit(edit)));
-        ours.for_each(|edit| write(edit, bias, edit.original));
+        take_back(plan.edits, &placement);
         Ok(())
     };
     with_writable_text(plan, bias, restore).ok()?;
@@ -194,43 +195,90 @@ fn populate(start: u64, bytes: usize) {
     let _ = unsafe { mm::madvise(start as _, bytes, Advice::LinuxPopulateWrite) };
 }
 
-/// The bytes of `edit` in memory, each with one of `bytes`.
-fn edited(
-    edit: &Edit,
-    bias: u64,
-    bytes: [u8; Edit::MAX_BYTES],
-) -> impl Iterator<Item = (*mut u8, u8)> {
-    let start = bias.wrapping_add(edit.address) as *mut u8;
-    let used = bytes.into_iter().take(edit.bytes.into()).enumerate();
-    used.map(move |(offset, byte)| (start.wrapping_add(offset), byte))
+/// The word in memory that holds the bytes of an edit, and lies in the same pages.
+struct Window {
+    place: *mut u64,
+    shift: u32,
+    mask: u64,
 }
 
-/// Only within [`with_writable_text`], like the next.
-fn holds(edit: &Edit, bias: u64, bytes: [u8; Edit::MAX_BYTES]) -> bool {
-    // SAFETY: every edit lies in the pages that `protect` has just found mapped.
-    edited(edit, bias, bytes).all(|(place, byte)| unsafe { place.read() } == byte)
+impl Window {
+    fn of(edit: &Edit, bias: u64) -> Self {
+        const BYTES: usize = size_of::<u64>();
+        let (start, bytes) =
+            (bias.wrapping_add(edit.address) as usize, edit.bytes as usize % BYTES);
+        let before = if start % PAGE_BYTES > PAGE_BYTES - BYTES { BYTES - bytes } else { 0 };
+        let shift = before as u32 * u8::BITS;
+        let mask = !(u64::MAX << (bytes as u32 * u8::BITS)) << shift;
+        Self { place: start.wrapping_sub(before) as *mut u64, shift, mask }
+    }
+
+    fn spread(&self, [a, b, c, d, e, f, g]: [u8; Edit::MAX_BYTES]) -> u64 {
+        u64::from_le_bytes([a, b, c, d, e, f, g, 0]) << self.shift & self.mask
+    }
+
+    /// Only within [`with_writable_text`], like the next.
+    fn read(&self) -> u64 {
+        // SAFETY: every edit lies in the pages that `protect` has just found mapped.
+        unsafe { self.place.read_unaligned() }
+    }
+
+    fn holds(&self, bytes: [u8; Edit::MAX_BYTES]) -> bool {
+        self.read() & self.mask == self.spread(bytes)
+    }
+
+    /// Returns false, and writes nothing, unless it holds `old`.
+    fn replace(&self, old: [u8; Edit::MAX_BYTES], new: [u8; Edit::MAX_BYTES]) -> bool {
+        let holds = self.holds(old);
+        if holds {
+            // SAFETY: as above, and no thread is running this code.
+            unsafe { self.place.write_unaligned(self.read() & !self.mask | self.spread(new)) };
+        }
+        holds
+    }
 }
 
-fn write(edit: &Edit, bias: u64, bytes: [u8; Edit::MAX_BYTES]) {
-    // SAFETY: as above, and no thread is running this code. Volatile, as a call to `memcpy` for
-    // five bytes would be slower.
-    edited(edit, bias, bytes).for_each(|(place, byte)| unsafe { place.write_volatile(byte) });
+fn take_back(edits: &[Edit], placement: &Placement) {
+    for edit in edits {
+        Window::of(edit, placement.bias).replace(placement.link_edit(edit), edit.original);
+    }
+}
+
+/// Edits, with the code that they span, in which every page has one.
+fn stretches(mut edits: &[Edit]) -> impl Iterator<Item = (&[Edit], Range)> {
+    core::iter::from_fn(move || {
+        let start = edits.first()?.address;
+        let mut end = start;
+        let is_next = |edit: &&Edit| {
+            let is_near = edit.address <= (end + PAGE_BYTES as u64).min(start + STRETCH_BYTES);
+            end = if is_near { edit.address + u64::from(edit.bytes) } else { end };
+            is_near
+        };
+        let count = edits.iter().take_while(is_next).count();
+        Some((edits.split_off(..count)?, Range { start, end }))
+    })
 }
 
 fn write_edits(plan: &Plan<'_>, placement: &Placement) -> Result<(), Refusal> {
-    if plan.hooks.is_empty() {
-        // Nearly every page of a patched module has an edit.
-        plan.text
-            .iter()
-            .map(|&range| pages(range, placement.bias))
-            .for_each(|(start, bytes)| populate(start, bytes));
-    }
-    if !plan.edits.iter().all(|edit| holds(edit, placement.bias, edit.original)) {
+    let window = |edit: &Edit| Window::of(edit, placement.bias);
+    // Unlike an edit, this cannot be taken back.
+    if !plan.hooks.is_empty() && !plan.edits.iter().all(|it| window(it).holds(it.original)) {
         return Err(Refusal::CodeDiffers);
     }
     for entry in plan.hooks {
         hooks::set_original(entry.hook, placement.code_address + u64::from(entry.original));
     }
-    plan.edits.iter().for_each(|edit| write(edit, placement.bias, placement.link_edit(edit)));
+    let mut written = 0;
+    for (edits, range) in stretches(plan.edits) {
+        let (start, bytes) = pages(range, placement.bias);
+        populate(start, bytes);
+        for edit in edits {
+            if !window(edit).replace(edit.original, placement.link_edit(edit)) {
+                take_back(plan.edits.get(..written).unwrap_or_default(), placement);
+                return Err(Refusal::CodeDiffers);
+            }
+            written += 1;
+        }
+    }
     Ok(())
 }

@@ -3,18 +3,21 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 use object::ReadCache;
+use serde::{Deserialize, Serialize};
 use vtop_shared::profile;
 
-use super::cache::Tables;
 use super::elf::Elf;
-use super::frames::{Frames, UnwindSections};
+use super::frames::{Frames, UnwindPlaces, UnwindSections};
 use super::functions::{self, Function};
 use super::selection::Selection;
 use super::symbols::Symbols;
+use super::tables::{Table, Tables};
 use super::treatment::{self, Reason, Treatment};
+use super::variables::{self, Variable};
 use super::{ModuleError, inferred, managed, names, regions};
 use crate::arch;
 use crate::plan::apis::{self, Apis};
@@ -50,7 +53,7 @@ impl Region {
     pub const IGNORED: u8 = 2;
 
     pub fn symbol<'a>(&self, names: &'a [u8]) -> Cow<'a, str> {
-        String::from_utf8_lossy(&names[self.name_at as usize..][..self.name_bytes.into()])
+        String::from_utf8_lossy(name_in(names, self.name_at, self.name_bytes))
     }
 
     pub fn describe(&self, names: &[u8], file_name: &str, is_runtime: bool) -> profile::Region {
@@ -72,16 +75,25 @@ impl Region {
 }
 
 pub struct Analysis {
+    /// Their file starts with the plan.
+    pub tables: Arc<Tables>,
+    pub facts: Facts,
+    pub plan: Table<u8>,
+    /// In address order, like `variables`.
+    pub pieces: Table<Piece>,
+    pub regions: Table<Region>,
+    pub variables: Table<Variable>,
+    pub names: Table<u8>,
+    pub slot_regions: Table<u32>,
+    pub unwind: UnwindSections,
+}
+
+/// All that is no table.
+#[derive(Serialize, Deserialize)]
+pub struct Facts {
     pub treatment: Treatment,
     pub stripped: bool,
     pub has_unknown_mpi: bool,
-    /// In words, to keep it aligned.
-    pub plan: Vec<u64>,
-    /// In address order.
-    pub pieces: Vec<Piece>,
-    pub regions: Vec<Region>,
-    pub names: Vec<u8>,
-    pub slot_regions: Vec<u32>,
     /// [`plan::Patches::helpers`], as regions.
     pub helpers: Vec<(u32, u32)>,
     /// The filter's patterns that match any of the regions.
@@ -91,19 +103,37 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    pub fn of(
+    /// Takes the tables in the order in which [`Self::tabulate`] gives them.
+    pub fn new(tables: Arc<Tables>) -> Option<Self> {
+        let (facts, unwind): (_, UnwindPlaces) = postcard::from_bytes(&tables.get(1)).ok()?;
+        Some(Self {
+            plan: tables.get(0),
+            facts,
+            pieces: tables.get(2),
+            regions: tables.get(3),
+            variables: tables.get(4),
+            names: tables.get(5),
+            slot_regions: tables.get(6),
+            unwind: unwind.with_data([tables.get(7), tables.get(8)]),
+            tables,
+        })
+    }
+
+    /// Analyses a file, and hands the tables to `store`.
+    pub fn tabulate<T>(
         elf: &Elf,
-        unwind: &UnwindSections,
         debug_file: Option<File>,
         selection: &Selection,
         included: bool,
         wraps: bool,
-    ) -> Result<Self, ModuleError> {
+        store: impl FnOnce(&[&[u8]]) -> Result<T, ModuleError>,
+    ) -> Result<T, ModuleError> {
         let file_name = selection.file_name;
         let debug_reader = debug_file.as_ref().map(ReadCache::new);
         let debug = debug_reader.as_ref().map(Elf::parse_debug_file).transpose()?;
         let symbols = Symbols::read(elf, debug.as_ref());
-        let frames = Frames::parse(unwind);
+        let unwind = UnwindPlaces::of(elf);
+        let frames = Frames::parse(elf, &unwind);
         let mut functions = functions::find(elf, &frames, &symbols);
         let treatment = treatment::decide(elf, &symbols, functions.len(), file_name, included);
         let is_patched = treatment == Treatment::Patched && !functions.is_empty();
@@ -121,7 +151,7 @@ impl Analysis {
             inferred::find_parents(&mut functions, frames.list.len(), survey);
         }
         let leaders = regions::leaders(&functions);
-        let (mut regions, names, pieces) = tabulate(&functions, &leaders);
+        let (mut regions, mut names, pieces) = list_regions(&functions, &leaders);
         let region_of = |function: &u32| pieces[*function as usize].region;
         for (function, piece) in functions.iter().zip(&pieces).filter(|_| !apis.is_empty()) {
             regions[piece.region as usize].api |= apis.role(function).map_or(0, |(api, _)| api);
@@ -163,63 +193,40 @@ impl Analysis {
             _ if managed::stops_at_thunks(&symbols) => Vec::new(),
             _ => plan::covered(elf, &frames, &functions, &patches),
         };
-        Ok(Self {
+        let variables = variables::tabulate(&symbols, &mut names);
+        let facts = Facts {
             treatment,
             stripped: symbols.stripped,
-            plan: plan::encode(elf, &patches, &covered, mpi),
             has_unknown_mpi: mpi.is_unknown(),
-            pieces,
-            regions,
-            names,
-            slot_regions,
             helpers,
             matches,
             dead_ends: memory.map(|memory| dead_ends(&memory, &functions)).unwrap_or_default(),
-        })
+        };
+        let [eh_frame, eh_frame_header] = unwind.read(elf);
+        store(&[
+            &plan::encode(elf, &patches, &covered, mpi),
+            &postcard::to_stdvec(&(facts, unwind)).expect("plain values can be encoded"),
+            cast_slice(&pieces),
+            cast_slice(&regions),
+            cast_slice(&variables),
+            &names,
+            cast_slice(&slot_regions),
+            eh_frame,
+            eh_frame_header,
+        ])
     }
+}
 
-    /// The encoding of all that is no table.
-    pub fn head(&self) -> Vec<u8> {
-        postcard::to_stdvec(&(
-            self.treatment,
-            self.stripped,
-            self.has_unknown_mpi,
-            &self.helpers,
-            &self.matches,
-            &self.dead_ends,
-        ))
-        .expect("plain values can be encoded")
-    }
+/// Returns where in `names` the symbol now is, as the source has it.
+pub fn add_name(names: &mut Vec<u8>, symbol: &[u8]) -> (u32, u16) {
+    let name = names::plain(symbol);
+    let (at, bytes) = (names.len() as u32, name.len().min(u16::MAX.into()) as u16);
+    names.extend_from_slice(&name[..bytes.into()]);
+    (at, bytes)
+}
 
-    /// In the order that [`Self::from_tables`] reads.
-    pub fn tables<'a>(&'a self, head: &'a [u8]) -> [&'a [u8]; 6] {
-        [
-            head,
-            cast_slice(&self.plan),
-            cast_slice(&self.pieces),
-            cast_slice(&self.regions),
-            &self.names,
-            cast_slice(&self.slot_regions),
-        ]
-    }
-
-    pub fn from_tables(tables: &mut Tables) -> Option<Self> {
-        let (treatment, stripped, has_unknown_mpi, helpers, matches, dead_ends) =
-            postcard::from_bytes(&tables.table()?).ok()?;
-        Some(Self {
-            treatment,
-            stripped,
-            has_unknown_mpi,
-            plan: tables.table()?,
-            pieces: tables.table()?,
-            regions: tables.table()?,
-            names: tables.table()?,
-            slot_regions: tables.table()?,
-            helpers,
-            matches,
-            dead_ends,
-        })
-    }
+pub fn name_in(names: &[u8], at: u32, bytes: u16) -> &[u8] {
+    &names[at as usize..][..bytes.into()]
 }
 
 fn dead_ends(memory: &Memory, functions: &[Function]) -> Vec<u64> {
@@ -228,16 +235,13 @@ fn dead_ends(memory: &Memory, functions: &[Function]) -> Vec<u64> {
     BTreeSet::from_iter(callees).into_iter().collect()
 }
 
-fn tabulate(functions: &[Function], leaders: &[u32]) -> (Vec<Region>, Vec<u8>, Vec<Piece>) {
+fn list_regions(functions: &[Function], leaders: &[u32]) -> (Vec<Region>, Vec<u8>, Vec<Piece>) {
     let (mut regions, mut names) = (Vec::new(), Vec::new());
     let mut region_of_leader = vec![None; functions.len()];
     let piece = |(function, &leader): (&Function, &u32)| {
         let region = *region_of_leader[leader as usize].get_or_insert_with(|| {
             let leader = &functions[leader as usize];
-            let name = names::plain(leader.name);
-            let name_bytes = name.len().min(u16::MAX.into()) as u16;
-            let name_at = names.len() as u32;
-            names.extend_from_slice(&name[..name_bytes.into()]);
+            let (name_at, name_bytes) = add_name(&mut names, leader.name);
             regions.push(Region {
                 address: leader.range.start,
                 name_at,

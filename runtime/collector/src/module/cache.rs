@@ -1,33 +1,43 @@
-//! Analyses on disk, one file each: every table after its size, then a checksum seeded by the key.
+//! What has been worked out before, on disk: a file of [`Tables`] for each key.
 
 use std::cmp::Reverse;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::Hash;
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
 
-use bytemuck::Pod;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::analysis::Analysis;
+use super::tables::{self, Tables};
 
 const BUDGET_BYTES: u64 = 512 << 20;
-const WORD_BYTES: u64 = 8;
+/// Evicting looks at every entry, so a run does it whenever it has added this share of the budget,
+/// and at its end.
+const EVICTIONS_PER_BUDGET: u64 = 8;
+/// How exactly an entry's time says when it was last used.
+const USE_PRECISION: Duration = Duration::from_secs(60);
 const SUFFIX: &str = ".plan";
+/// By `f_type`: ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and overlayfs.
+const LOCAL_FILE_SYSTEMS: [u32; 7] =
+    [0xef53, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
 
 pub struct Cache {
     directory: PathBuf,
     budget_bytes: u64,
+    /// Since the last eviction.
+    added_bytes: AtomicU64,
 }
 
 impl Cache {
     pub fn new(directory: PathBuf) -> Self {
-        Self { directory, budget_bytes: BUDGET_BYTES }
+        Self { directory, budget_bytes: BUDGET_BYTES, added_bytes: AtomicU64::new(0) }
     }
 
-    /// `inputs` is all that an analysis depends on, but for the planner itself.
+    /// `inputs` is all that an entry depends on, but for the planner itself.
     pub fn key(inputs: impl Hash) -> u128 {
         let mut hasher = Xxh3::new();
         (env!("VTOP_PLANNER_FINGERPRINT"), inputs).hash(&mut hasher);
@@ -38,7 +48,7 @@ impl Cache {
         self.directory.join(format!("{key:032x}{SUFFIX}"))
     }
 
-    pub fn get(&self, key: u128) -> Option<Analysis> {
+    pub fn get(&self, key: u128) -> Option<Arc<Tables>> {
         let file = File::open(self.path(key)).ok()?;
         let metadata = file.metadata().ok()?;
         // A plan is code that the program will run, so another user's is not taken.
@@ -46,45 +56,35 @@ impl Cache {
         if !is_ours || metadata.len() > self.budget_bytes {
             return None;
         }
-        let hasher = Xxh3::with_seed(key as u64);
-        let mut tables = Tables { file: &file, left_bytes: metadata.len(), hasher };
-        let analysis = Analysis::from_tables(&mut tables)?;
-        let checksum = tables.hasher.digest();
-        if tables.word()? != checksum {
-            return None;
+        if !metadata.modified().ok()?.elapsed().is_ok_and(|age| age < USE_PRECISION) {
+            // Eviction goes by this time. A read-only cache works without it.
+            let _ = file.set_modified(SystemTime::now());
         }
-        // Eviction goes by this time. A read-only cache works without it.
-        let _ = file.set_modified(SystemTime::now());
-        Some(analysis)
+        Tables::map(safe_to_map(file).ok()?, key as u64).ok()
     }
 
-    pub fn put(&self, key: u128, analysis: &Analysis) -> io::Result<()> {
-        let head = analysis.head();
-        let tables = analysis.tables(&head);
-        let file_bytes =
-            tables.iter().map(|table| WORD_BYTES + table.len() as u64).sum::<u64>() + WORD_BYTES;
-        // Writing past this limit would raise `SIGXFSZ`.
-        let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
-        if limit.is_some_and(|limit| file_bytes > limit) {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
+    pub fn put(&self, key: u128, tables: &[&[u8]]) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
-        let mut file = tempfile::NamedTempFile::with_suffix_in(SUFFIX, &self.directory)?;
-        let mut hasher = Xxh3::with_seed(key as u64);
-        for table in tables {
-            for bytes in [&(table.len() as u64).to_ne_bytes(), table] {
-                hasher.update(bytes);
-                file.write_all(bytes)?;
-            }
+        let file = (tempfile::Builder::new().suffix(SUFFIX))
+            .permissions(Permissions::from_mode(0o400))
+            .tempfile_in(&self.directory)?;
+        tables::write(file.as_file(), key as u64, tables)?;
+        let bytes = file.persist(self.path(key))?.metadata()?.len();
+        if self.added_bytes.fetch_add(bytes, Relaxed) + bytes
+            > self.budget_bytes / EVICTIONS_PER_BUDGET
+        {
+            self.evict();
         }
-        file.write_all(&hasher.digest().to_ne_bytes())?;
-        file.persist(self.path(key))?;
-        self.evict()
+        Ok(())
     }
 
-    /// Removes the entries that were used longest ago, until the rest fit the budget.
-    fn evict(&self) -> io::Result<()> {
-        let mut entries: Vec<_> = (fs::read_dir(&self.directory)?.flatten())
+    /// If anything was added, removes the entries that were used longest ago until the rest fit the
+    /// budget.
+    pub fn evict(&self) {
+        if self.added_bytes.swap(0, Relaxed) == 0 {
+            return;
+        }
+        let mut entries: Vec<_> = (fs::read_dir(&self.directory).into_iter().flatten().flatten())
             .filter(|entry| entry.file_name().as_encoded_bytes().ends_with(SUFFIX.as_bytes()))
             .filter_map(|entry| Some((entry.metadata().ok()?, entry.path())))
             .collect();
@@ -97,37 +97,16 @@ impl Cache {
                 let _ = fs::remove_file(path);
             }
         }
-        Ok(())
     }
 }
 
-/// Reads each table straight into its place, because copying them is most of what a hit costs.
-pub struct Tables<'a> {
-    file: &'a File,
-    left_bytes: u64,
-    hasher: Xxh3,
-}
-
-impl Tables<'_> {
-    pub fn table<T: Pod>(&mut self) -> Option<Vec<T>> {
-        let bytes = self.word()?;
-        self.left_bytes = self.left_bytes.checked_sub(bytes)?;
-        let mut table = bytemuck::zeroed_vec(bytes as usize / size_of::<T>());
-        self.fill(bytemuck::cast_slice_mut(&mut table))?;
-        Some(table)
+/// On a network, another machine can remove a file from under its mappings, which then raise
+/// `SIGBUS`. So there it is copied.
+fn safe_to_map(file: File) -> io::Result<File> {
+    if LOCAL_FILE_SYSTEMS.contains(&(rustix::fs::fstatfs(&file)?.f_type as u32)) {
+        return Ok(file);
     }
-
-    fn word(&mut self) -> Option<u64> {
-        let mut word = 0;
-        self.fill(bytemuck::bytes_of_mut(&mut word))?;
-        Some(word)
-    }
-
-    fn fill(&mut self, bytes: &mut [u8]) -> Option<()> {
-        self.file.read_exact(bytes).ok()?;
-        self.hasher.update(bytes);
-        Some(())
-    }
+    tables::sealed(|mut copy| io::copy(&mut &file, &mut copy).map(drop))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable};
-use object::{CompressedData, CompressionFormat, LittleEndian, ReadCache, ReadRef};
+use object::{CompressedData, CompressionFormat, LittleEndian, ReadCache, ReadRef, StringTable};
 
 use super::ModuleError;
 use crate::arch;
@@ -51,7 +51,7 @@ pub struct Elf<'a> {
     reader: Reader<'a>,
     header: &'a Header,
     program_headers: &'a [ProgramHeader64<LittleEndian>],
-    sections: SectionTable<'a, Header, Reader<'a>>,
+    sections: SectionTable<'a, Header>,
     dynamic: &'a [Dyn64<LittleEndian>],
     /// In address order, without overlap.
     pub segments: Vec<Segment>,
@@ -101,7 +101,7 @@ impl<'a> Elf<'a> {
         let first = segments.first().ok_or(ModuleError::Damaged("nothing to load".into()))?;
         let span = first.range.start..end;
         let dynamic = program_headers.iter().find_map(|header| header.dynamic(LE, reader).ok()?);
-        let sections = header.sections(LE, reader).unwrap_or_default();
+        let sections = read_sections(header, reader).unwrap_or_default();
         let dynamic = dynamic.unwrap_or_default();
         Ok(Self { reader, header, program_headers, sections, dynamic, segments, span })
     }
@@ -240,6 +240,13 @@ impl<'a> Elf<'a> {
     }
 }
 
+/// With all their names in one read, where the library would make one for each.
+fn read_sections<'a>(header: &'a Header, reader: Reader<'a>) -> Option<SectionTable<'a, Header>> {
+    let sections = header.section_headers(LE, reader).ok()?;
+    let names = sections.get(header.shstrndx(LE, reader).ok()? as usize)?.data(LE, reader).ok()?;
+    Some(SectionTable::new(sections, StringTable::new(names, 0, names.len() as u64)))
+}
+
 fn section_range(section: &Section) -> Option<Range<u64>> {
     range_of(section.sh_addr(LE), section.sh_size(LE))
 }
@@ -254,5 +261,6 @@ pub fn encloses(outer: &Range<u64>, inner: &Range<u64>) -> bool {
 }
 
 pub fn string_at(strings: &[u8], offset: usize) -> Option<&[u8]> {
-    Some(std::ffi::CStr::from_bytes_until_nul(strings.get(offset..)?).ok()?.to_bytes())
+    let rest = strings.get(offset..)?;
+    Some(&rest[..memchr::memchr(0, rest)?])
 }

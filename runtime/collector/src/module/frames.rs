@@ -1,38 +1,65 @@
 //! The unwind data in `.eh_frame`, which also tells where the functions of a stripped file are.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use gimli::{
     BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice,
     FrameDescriptionEntry, LittleEndian, UnwindSection,
 };
+use serde::{Deserialize, Serialize};
 
 use super::elf::{Elf, range_of};
+use super::tables::Table;
 
-pub type UnwindData = Arc<[u8]>;
+pub type UnwindData = Table<u8>;
 pub type UnwindSections = framehop::ExplicitModuleSectionInfo<UnwindData>;
 pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
-pub fn unwind_sections(elf: &Elf) -> UnwindSections {
-    let load = |range: &Range<u64>| elf.loaded(range.start, range.end - range.start);
-    let header_range = elf.program_header(object::elf::PT_GNU_EH_FRAME);
-    let header = header_range.as_ref().and_then(load);
-    let frames_range = elf.section_range(".eh_frame").or_else(|| {
-        let bases = BaseAddresses::default().set_eh_frame_hdr(header_range.as_ref()?.start);
-        let parsed = EhFrameHdr::new(header?, LittleEndian).parse(&bases, 8).ok()?;
-        let start = parsed.eh_frame_ptr().direct().ok()?;
-        Some(start..elf.segment_at(start)?.range.end)
-    });
-    UnwindSections {
-        base_svma: elf.span.start,
-        text_svma: elf.section_range(".text"),
-        got_svma: elf.section_range(".got"),
-        eh_frame: frames_range.as_ref().and_then(load).map(Arc::from),
-        eh_frame_svma: frames_range,
-        eh_frame_hdr: header.map(Arc::from),
-        eh_frame_hdr_svma: header_range,
-        ..UnwindSections::default()
+/// Where the sections are that an unwinder needs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UnwindPlaces {
+    base: u64,
+    text: Option<Range<u64>>,
+    got: Option<Range<u64>>,
+    frames: Option<Range<u64>>,
+    header: Option<Range<u64>>,
+}
+
+fn load<'a>(elf: &Elf<'a>, range: &Option<Range<u64>>) -> &'a [u8] {
+    range.as_ref().and_then(|it| elf.loaded(it.start, it.end - it.start)).unwrap_or_default()
+}
+
+impl UnwindPlaces {
+    pub fn of(elf: &Elf) -> Self {
+        let header = elf.program_header(object::elf::PT_GNU_EH_FRAME);
+        let frames = elf.section_range(".eh_frame").or_else(|| {
+            let bases = BaseAddresses::default().set_eh_frame_hdr(header.as_ref()?.start);
+            let parsed = EhFrameHdr::new(load(elf, &header), LittleEndian).parse(&bases, 8).ok()?;
+            let start = parsed.eh_frame_ptr().direct().ok()?;
+            Some(start..elf.segment_at(start)?.range.end)
+        });
+        let (text, got) = (elf.section_range(".text"), elf.section_range(".got"));
+        Self { base: elf.span.start, text, got, frames, header }
+    }
+
+    /// `.eh_frame` and `.eh_frame_hdr`. One that is missing is empty.
+    pub fn read<'a>(&self, elf: &Elf<'a>) -> [&'a [u8]; 2] {
+        [&self.frames, &self.header].map(|range| load(elf, range))
+    }
+
+    /// `data` is what [`Self::read`] gave.
+    pub fn with_data(self, data: [UnwindData; 2]) -> UnwindSections {
+        let [eh_frame, eh_frame_hdr] = data.map(|it| Some(it).filter(|it| !it.is_empty()));
+        UnwindSections {
+            base_svma: self.base,
+            text_svma: self.text,
+            got_svma: self.got,
+            eh_frame,
+            eh_frame_svma: self.frames,
+            eh_frame_hdr,
+            eh_frame_hdr_svma: self.header,
+            ..UnwindSections::default()
+        }
     }
 }
 
@@ -54,10 +81,9 @@ pub struct Frames<'a> {
 
 impl<'a> Frames<'a> {
     /// Reads up to the first entry that is damaged.
-    pub fn parse(sections: &'a UnwindSections) -> Self {
-        let data = sections.eh_frame.as_deref().unwrap_or_default();
-        let start = sections.eh_frame_svma.as_ref().map_or(0, |range| range.start);
-        let section = EhFrame::new(data, LittleEndian);
+    pub fn parse(elf: &Elf<'a>, places: &UnwindPlaces) -> Self {
+        let start = places.frames.as_ref().map_or(0, |range| range.start);
+        let section = EhFrame::new(load(elf, &places.frames), LittleEndian);
         let bases = BaseAddresses::default().set_eh_frame(start);
         let mut entries = section.entries(&bases);
         let mut list = Vec::new();

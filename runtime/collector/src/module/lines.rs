@@ -1,13 +1,11 @@
 //! Source files and lines, from the DWARF data of a module or of its debug file.
 //!
-//! Nothing is read before the first question. An answer may take as long as one compilation unit
-//! takes to parse, so the thread that follows the program asks through [`crate::locator`].
+//! An answer may take as long as one compilation unit takes to parse, so the thread that follows the
+//! program asks through [`crate::locator`].
 
 use std::fs::File;
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::path::Path;
+use std::sync::Arc;
 
 use addr2line::Context;
 use gimli::{AttributeValue, Dwarf, SectionId, UnitOffset, UnitRef};
@@ -15,9 +13,8 @@ use object::ReadCache;
 use object::read::elf::SectionHeader;
 use vtop_shared::profile::Source;
 
-use super::elf::{Elf, LE, Segment};
+use super::elf::{Elf, LE};
 use super::paged::Paged;
-use super::registry::Version;
 use super::symbols;
 
 const LINE_TABLE: &str = ".debug_line";
@@ -26,92 +23,65 @@ const MAX_REFERENCES: usize = 4;
 /// Of a longer loop, only so many are looked up.
 const MAX_LOOP_INSTRUCTIONS: usize = 1000;
 
-/// The module's file, for what is read from it only on demand.
-pub struct Original {
-    file: Arc<File>,
-    /// Held by whoever moves the file's offset.
-    seeking: Mutex<()>,
-    segments: Vec<Segment>,
-    path: PathBuf,
-    version: Version,
-    context: OnceLock<Option<Mutex<Context<Paged>>>>,
+pub struct Lines(Context<Paged>);
+
+/// The module's own `file` if it has lines, or else its debug file.
+pub fn find_file(file: &Arc<File>, path: &Path) -> Option<Arc<File>> {
+    let reader = ReadCache::new(&**file);
+    let elf = Elf::parse(&reader).ok()?;
+    match elf.section(LINE_TABLE) {
+        Some(_) => Some(Arc::clone(file)),
+        None => symbols::find_debug_file(&elf, path).map(Arc::new),
+    }
 }
 
-impl Original {
-    pub(super) fn new(file: File, path: &Path, version: Version, segments: Vec<Segment>) -> Self {
-        let (seeking, context) = Default::default();
-        Self { file: file.into(), seeking, segments, path: path.into(), version, context }
-    }
-
-    /// What `read` returns, unless the file has been written to since it was loaded.
-    fn if_unchanged<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
-        read().filter(|_| self.file.metadata().is_ok_and(|now| Version::from(&now) == self.version))
-    }
-
-    pub(super) fn read<T>(&self, read: impl FnOnce(&Arc<File>) -> Option<T>) -> Option<T> {
-        let _alone = self.seeking.lock().unwrap_or_else(PoisonError::into_inner);
-        self.if_unchanged(|| read(&self.file))
-    }
-
-    pub fn code(&self, range: Range<u64>) -> Option<Vec<u8>> {
-        let offset = self.segments.iter().find_map(|segment| segment.file_offset_of(&range))?;
-        let mut code = vec![0; (range.end - range.start) as usize];
-        self.if_unchanged(|| self.file.read_exact_at(&mut code, offset).ok()).map(|()| code)
+impl Lines {
+    pub fn read(file: &Arc<File>) -> Option<Self> {
+        read_units(file, &Elf::parse_debug_file(&ReadCache::new(&**file)).ok()?).map(Self)
     }
 
     pub fn source_at(&self, address: u64) -> Option<Source> {
-        self.ask(|context| source(context.find_location(address).ok()??))
+        source(self.0.find_location(address).ok()??)
     }
 
     pub fn source_of_function(&self, address: u64) -> Option<Source> {
-        self.ask(|context| {
-            // Its first instruction may be that of a function that was inlined.
-            let mut frames = context.find_frames(address).skip_all_loads().ok()?;
-            let outermost = std::iter::from_fn(|| frames.next().ok()?).last()?;
-            let first = source(outermost.location?)?;
-            let unit = context.find_dwarf_and_unit(address).skip_all_loads();
-            let declared = || declared_line(unit?, outermost.dw_die_offset?);
-            let line = declared().or_else(|| first_line(unit?, address));
-            Some(Source { line: line.unwrap_or(first.line), ..first })
-        })
+        // Its first instruction may be that of a function that was inlined.
+        let mut frames = self.0.find_frames(address).skip_all_loads().ok()?;
+        let outermost = std::iter::from_fn(|| frames.next().ok()?).last()?;
+        let first = source(outermost.location?)?;
+        let unit = self.0.find_dwarf_and_unit(address).skip_all_loads();
+        let declared = || declared_line(unit?, outermost.dw_die_offset?);
+        let line = declared().or_else(|| first_line(unit?, address));
+        Some(Source { line: line.unwrap_or(first.line), ..first })
     }
 
     /// Its first line and the number of its last, in the innermost function that holds all of it.
     pub fn source_of_loop(&self, instructions: &[u64]) -> Option<(Source, u32)> {
-        self.ask(|context| {
-            let inlined_at = |&address: &u64| {
-                let mut frames = context.find_frames(address).skip_all_loads().ok()?;
-                let frames = std::iter::from_fn(|| frames.next().ok()?);
-                let mut frames: Vec<_> =
-                    frames.map(|it| (it.dw_die_offset, it.location.and_then(source))).collect();
-                frames.first()?.1.as_ref().filter(|source| source.line > 0)?;
-                frames.reverse();
-                Some(frames)
-            };
-            let step = instructions.len().div_ceil(MAX_LOOP_INSTRUCTIONS).max(1);
-            let all: Vec<_> = instructions
-                .iter()
-                .step_by(step)
-                .chain(instructions.last())
-                .filter_map(inlined_at)
-                .collect();
-            let last = all.last()?;
-            let shared = |frames: &Vec<_>| {
-                last.iter().zip(frames).take_while(|(a, b): &(&(_, _), &(_, _))| a.0 == b.0).count()
-            };
-            let depth = all.iter().map(shared).min()?.max(1) - 1;
-            let file = &last[depth].1.as_ref()?.file;
-            let sources = all.iter().filter_map(|frames| frames[depth].1.as_ref());
-            let lines = sources.filter(|it| it.file == *file && it.line > 0).map(|it| it.line);
-            Some((Source { file: file.clone(), line: lines.clone().min()? }, lines.max()?))
-        })
-    }
-
-    fn ask<T>(&self, question: impl FnOnce(&Context<Paged>) -> Option<T>) -> Option<T> {
-        let open = || self.read(|file| open(file, &self.path)).map(Mutex::new);
-        let context = self.context.get_or_init(open).as_ref()?;
-        let context = context.lock().unwrap_or_else(PoisonError::into_inner);
-        self.if_unchanged(|| question(&context))
+        let inlined_at = |&address: &u64| {
+            let mut frames = self.0.find_frames(address).skip_all_loads().ok()?;
+            let frames = std::iter::from_fn(|| frames.next().ok()?);
+            let mut frames: Vec<_> =
+                frames.map(|it| (it.dw_die_offset, it.location.and_then(source))).collect();
+            frames.first()?.1.as_ref().filter(|source| source.line > 0)?;
+            frames.reverse();
+            Some(frames)
+        };
+        let step = instructions.len().div_ceil(MAX_LOOP_INSTRUCTIONS).max(1);
+        let all: Vec<_> = instructions
+            .iter()
+            .step_by(step)
+            .chain(instructions.last())
+            .filter_map(inlined_at)
+            .collect();
+        let last = all.last()?;
+        let shared = |frames: &Vec<_>| {
+            last.iter().zip(frames).take_while(|(a, b): &(&(_, _), &(_, _))| a.0 == b.0).count()
+        };
+        let depth = all.iter().map(shared).min()?.max(1) - 1;
+        let file = &last[depth].1.as_ref()?.file;
+        let sources = all.iter().filter_map(|frames| frames[depth].1.as_ref());
+        let lines = sources.filter(|it| it.file == *file && it.line > 0).map(|it| it.line);
+        Some((Source { file: file.clone(), line: lines.clone().min()? }, lines.max()?))
     }
 }
 
@@ -144,16 +114,6 @@ fn first_line(unit: UnitRef<Paged>, address: u64) -> Option<u32> {
         }
     }
     None
-}
-
-fn open(file: &Arc<File>, path: &Path) -> Option<Context<Paged>> {
-    let reader = ReadCache::new(&**file);
-    let elf = Elf::parse(&reader).ok()?;
-    if elf.section(LINE_TABLE).is_some() {
-        return read_units(file, &elf);
-    }
-    let file = Arc::new(symbols::find_debug_file(&elf, path)?);
-    read_units(&file, &Elf::parse_debug_file(&ReadCache::new(&*file)).ok()?)
 }
 
 fn read_units(file: &Arc<File>, elf: &Elf) -> Option<Context<Paged>> {

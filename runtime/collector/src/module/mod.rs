@@ -9,16 +9,19 @@ mod cache;
 pub(crate) mod elf;
 pub(crate) mod frames;
 pub(crate) mod functions;
+mod identity;
 mod inferred;
 mod lines;
 pub(crate) mod loops;
 mod managed;
 pub(crate) mod names;
+mod original;
 mod paged;
 mod regions;
 mod registry;
 mod selection;
 pub(crate) mod symbols;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod treatment;
@@ -26,8 +29,7 @@ mod variables;
 
 use std::borrow::Cow;
 use std::ops;
-use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use vtop_abi::hook::Hook;
 use vtop_abi::mpi::Layer;
@@ -39,6 +41,7 @@ use vtop_shared::profile;
 
 use self::analysis::Analysis;
 pub use self::frames::{UnwindData, UnwindSections};
+use self::original::Original;
 pub use self::registry::Modules;
 pub use self::treatment::{Reason, Treatment, is_go};
 use crate::arch;
@@ -81,22 +84,27 @@ impl From<object::Error> for ModuleError {
 }
 
 pub struct Module {
-    path: PathBuf,
     file_name: String,
     build_id: Vec<u8>,
-    /// The build-id, or a hash of the content.
-    identity: Vec<u8>,
     dynamic_address: Option<u64>,
-    unwind: UnwindSections,
     analysis: Analysis,
-    original: lines::Original,
-    variables: OnceLock<Vec<variables::Variable>>,
+    original: Original,
 }
 
 impl Module {
     /// An encoded [`Plan`], aligned to 8.
     pub fn plan(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.analysis.plan)
+        &self.analysis.plan
+    }
+
+    /// It starts with the plan and cannot be written through, as every process maps the same one.
+    pub fn plan_file(&self) -> BorrowedFd<'_> {
+        self.analysis.tables.file.as_fd()
+    }
+
+    /// The same in every run that makes the same of the same file.
+    pub fn fingerprint(&self) -> u64 {
+        self.analysis.tables.checksum
     }
 
     fn parsed_plan(&self) -> Plan<'_> {
@@ -155,7 +163,7 @@ impl Module {
         let code =
             (piece.end - piece.start <= MAX_BYTES).then(|| self.original.code(piece.clone()));
         let steps = code.flatten().and_then(|code| arch::steps(&code, piece.start));
-        let returns = |callee| self.analysis.dead_ends.binary_search(&callee).is_err();
+        let returns = |callee| self.analysis.facts.dead_ends.binary_search(&callee).is_err();
         steps.map(|steps| loops::Nest::of(&steps, returns)).unwrap_or_default()
     }
 
@@ -166,7 +174,7 @@ impl Module {
 
     /// The region that the code at `address` works for when a wrapper has called it, if not its own.
     pub fn helped_at(&self, address: u64) -> Option<RegionIndex> {
-        let helpers = Some(&self.analysis.helpers).filter(|helpers| !helpers.is_empty())?;
+        let helpers = Some(&self.analysis.facts.helpers).filter(|helpers| !helpers.is_empty())?;
         let RegionIndex(region) = self.region_at(address)?;
         helpers.iter().find(|it| it.0 == region).map(|it| RegionIndex(it.1))
     }
@@ -180,7 +188,7 @@ impl Module {
     }
 
     pub fn has_unknown_mpi(&self) -> bool {
-        self.analysis.has_unknown_mpi
+        self.analysis.facts.has_unknown_mpi
     }
 
     /// A counted function of MPI is one region with its Fortran bindings, under its C name.
@@ -188,14 +196,17 @@ impl Module {
         let region = &self.analysis.regions[index.0 as usize];
         (region.coverage == analysis::Region::COUNTED && self.api(index) == Some(MPI))
             .then_some(())?;
-        mpi::c_name(&self.analysis.names[region.name_at as usize..][..region.name_bytes.into()])
+        mpi::c_name(analysis::name_in(&self.analysis.names, region.name_at, region.name_bytes))
     }
 
     pub fn region_id(&self, index: RegionIndex) -> RegionId {
         if let Some(name) = self.mpi_name(index) {
             return RegionId::of_name(&name, MPI);
         }
-        RegionId::of_function(&self.identity, self.analysis.regions[index.0 as usize].address)
+        RegionId::of_function(
+            &self.original.identity,
+            self.analysis.regions[index.0 as usize].address,
+        )
     }
 
     pub fn region(&self, index: RegionIndex) -> profile::Region {
@@ -222,7 +233,12 @@ impl Module {
 
     /// Those of the filter that match the module or any of its functions.
     pub fn matches(&self) -> impl Iterator<Item = PatternId> {
-        self.analysis.matches.iter().copied()
+        self.analysis.facts.matches.iter().copied()
+    }
+
+    /// False once it is known to have no debug data.
+    pub fn may_have_lines(&self) -> bool {
+        self.original.may_have_lines()
     }
 
     /// The line that the instruction at `address` was compiled from. For the line of a call, give
@@ -252,18 +268,18 @@ impl Module {
     }
 
     pub fn treatment(&self) -> Treatment {
-        self.analysis.treatment
+        self.analysis.facts.treatment
     }
 
     pub fn describe(&self) -> profile::Module {
         let counted =
             self.analysis.regions.iter().filter(|it| it.coverage == analysis::Region::COUNTED);
         profile::Module {
-            path: self.path.to_string_lossy().into_owned(),
+            path: self.original.path.to_string_lossy().into_owned(),
             build_id: self.build_id.clone(),
             functions: self.regions(),
             patched: counted.count() as u32,
-            stripped: self.analysis.stripped,
+            stripped: self.analysis.facts.stripped,
         }
     }
 
@@ -286,6 +302,6 @@ impl Module {
     /// For `framehop::Module::new(name, bias + span.start..bias + span.end, bias + span.start, _)`.
     /// The sections' data is shared, not copied.
     pub fn unwind_sections(&self) -> UnwindSections {
-        self.unwind.clone()
+        self.analysis.unwind.clone()
     }
 }

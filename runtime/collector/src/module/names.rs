@@ -15,20 +15,15 @@ const UNIQUE_MARKS: [&str; 3] = ["lto_priv", "llvm", "__uniq"];
 
 /// `name` without the first of `marks` and all that follows.
 fn before<'a>(name: &'a [u8], marks: &[&str]) -> &'a [u8] {
-    if !name.contains(&b'.') {
-        return name;
-    }
-    let mut parts = name.split(|&byte| byte == b'.');
-    let mut end = parts.next().map_or(0, <[u8]>::len);
-    for part in parts {
+    let starts_mark = |&dot: &usize| {
+        let rest = &name[dot + 1..];
         // Rust's legacy mangling writes `::` as two dots.
-        let follows_one_dot = name[..end].last().is_some_and(|&byte| byte != b'.');
-        if follows_one_dot && marks.iter().any(|mark| part == mark.as_bytes()) {
-            break;
-        }
-        end += 1 + part.len();
-    }
-    &name[..end]
+        let is_alone = !matches!(name[..dot], [] | [.., b'.']) && !rest.starts_with(b".");
+        let is_next =
+            |mark: &&str| matches!(rest.strip_prefix(mark.as_bytes()), Some([] | [b'.', ..]));
+        is_alone && marks.iter().any(is_next)
+    };
+    memchr::memchr_iter(b'.', name).find(starts_mark).map_or(name, |dot| &name[..dot])
 }
 
 /// The symbol of the function that `name` is a piece or clone of, or `name` itself.

@@ -4,7 +4,7 @@ use vtop_shared::filter::{Filter, Matches, Subject};
 
 use super::Treatment;
 use super::analysis::Region;
-use super::lines::Original;
+use super::original::Original;
 
 pub struct Selection<'a> {
     pub filter: &'a Filter,

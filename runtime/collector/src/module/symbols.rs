@@ -10,7 +10,7 @@ use object::read::elf::Sym;
 use object::{LittleEndian, ReadCache};
 
 use super::elf::{Elf, LE, string_at};
-use super::registry::read_through;
+use super::identity::crc_of;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
@@ -90,6 +90,7 @@ fn read_table<'a, 'e: 'a>(elf: &Elf<'e>, kind: u32, list: &mut Vec<Symbol<'a>>) 
         let version = versions.as_chunks().0.get(index);
         version.is_some_and(|&bytes| u16::from_le_bytes(bytes) & elf::VERSYM_HIDDEN != 0)
     };
+    list.reserve(table.len());
     let mut file = 0;
     for (index, symbol) in table.iter().enumerate() {
         let name = string_at(strings, symbol.st_name(LE) as usize).unwrap_or_default();
@@ -109,7 +110,7 @@ fn read_table<'a, 'e: 'a>(elf: &Elf<'e>, kind: u32, list: &mut Vec<Symbol<'a>>) 
         let is_local = symbol.is_local();
         let is_static = is_local && symbol.st_visibility() == elf::STV_DEFAULT;
         list.push(Symbol {
-            name: name.split(|&byte| byte == b'@').next().unwrap_or(name),
+            name: memchr::memchr(b'@', name).map_or(name, |version| &name[..version]),
             address: symbol.st_value(LE),
             bytes: symbol.st_size(LE),
             kind,
@@ -126,8 +127,7 @@ pub fn find_debug_file(elf: &Elf, path: &Path) -> Option<File> {
     let build_id = elf.build_id();
     let link = debug_link(elf);
     let by_build_id = build_id.and_then(<[u8]>::split_first).map(|(first, rest)| {
-        let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-        PathBuf::from(format!("{DEBUG_ROOT}/.build-id/{first:02x}/{rest}.debug"))
+        PathBuf::from(format!("{DEBUG_ROOT}/.build-id/{first:02x}/{}.debug", hex::encode(rest)))
     });
     let directory = path.parent().unwrap_or(path);
     let mirror = Path::new(DEBUG_ROOT).join(directory.strip_prefix("/").unwrap_or(directory));
@@ -139,7 +139,7 @@ pub fn find_debug_file(elf: &Elf, path: &Path) -> Option<File> {
         Elf::parse_debug_file(&reader).is_ok_and(|debug| {
             debug.section_of_type(elf::SHT_SYMTAB).is_some()
                 && debug.build_id() == build_id
-                && (build_id.is_some() || crc_of(file) == link.map(|(_, crc)| crc))
+                && (build_id.is_some() || crc_of(file).ok() == link.map(|(_, crc)| crc))
         })
     };
     (by_build_id.into_iter().chain(by_link))
@@ -152,10 +152,4 @@ pub fn find_debug_file(elf: &Elf, path: &Path) -> Option<File> {
 fn debug_link<'a>(elf: &Elf<'a>) -> Option<(&'a OsStr, u32)> {
     let link = elf.section_data(elf.section(".gnu_debuglink")?)?;
     Some((OsStr::from_bytes(string_at(link, 0)?), u32::from_le_bytes(*link.last_chunk()?)))
-}
-
-fn crc_of(file: &File) -> Option<u32> {
-    let mut hasher = crc32fast::Hasher::new();
-    read_through(file, |bytes| hasher.update(bytes)).ok()?;
-    Some(hasher.finalize())
 }

@@ -1,31 +1,31 @@
-//! The names of a module's variables, for locks. They are read when the first one is asked for.
+//! The names of a module's variables, for locks.
 
-use std::fs::File;
-use std::path::Path;
+use bytemuck::{Pod, Zeroable};
 
-use object::ReadCache;
-
-use super::elf::Elf;
-use super::symbols::{self, Kind, Symbols};
+use super::analysis::{add_name, name_in};
+use super::symbols::{Kind, Symbols};
 use super::{Module, names};
 
 /// A semaphore's size. No lock is smaller.
 const MIN_BYTES: u64 = 32;
 
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 pub struct Variable {
     address: u64,
     bytes: u64,
-    symbol: Box<[u8]>,
+    name_at: u32,
+    name_bytes: u16,
+    padding: u16,
 }
 
 impl Module {
     /// The variable that holds the lock at `address`, with the offset if that is not its start.
     pub fn variable_at(&self, address: u64) -> Option<String> {
-        let all = self
-            .variables
-            .get_or_init(|| self.original.read(|file| read(file, &self.path)).unwrap_or_default());
+        let all = &self.analysis.variables;
         let variable = all[..all.partition_point(|it| it.address <= address)].last()?;
-        let name = || names::demangle(&String::from_utf8_lossy(&variable.symbol));
+        let symbol = name_in(&self.analysis.names, variable.name_at, variable.name_bytes);
+        let name = || names::demangle(&String::from_utf8_lossy(symbol));
         match address - variable.address {
             0 => Some(name()),
             offset => (offset < variable.bytes).then(|| format!("{}+{offset:#x}", name())),
@@ -33,19 +33,13 @@ impl Module {
     }
 }
 
-/// In address order.
-fn read(file: &File, path: &Path) -> Option<Vec<Variable>> {
-    let reader = ReadCache::new(file);
-    let elf = Elf::parse(&reader).ok()?;
-    let debug_file = symbols::find_debug_file(&elf, path);
-    let debug_reader = debug_file.as_ref().map(ReadCache::new);
-    let debug = debug_reader.as_ref().and_then(|reader| Elf::parse_debug_file(reader).ok());
-    let symbols = Symbols::read(&elf, debug.as_ref()).list.into_iter();
-    let variables =
-        symbols.filter(|it| it.kind == Kind::Other && it.bytes >= MIN_BYTES).map(|it| Variable {
-            address: it.address,
-            bytes: it.bytes,
-            symbol: names::plain(it.name).into(),
-        });
-    Some(variables.collect())
+/// In address order. Their symbols are added to `names`.
+pub fn tabulate(symbols: &Symbols, names: &mut Vec<u8>) -> Vec<Variable> {
+    (symbols.list.iter())
+        .filter(|it| it.kind == Kind::Other && it.bytes >= MIN_BYTES)
+        .map(|it| {
+            let (name_at, name_bytes) = add_name(names, it.name);
+            Variable { address: it.address, bytes: it.bytes, name_at, name_bytes, padding: 0 }
+        })
+        .collect()
 }

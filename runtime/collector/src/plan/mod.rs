@@ -162,14 +162,16 @@ pub fn covered(
     ranges
 }
 
-pub fn encode(elf: &Elf, patches: &Patches, covered: &[Range], mpi: Mpi) -> Vec<u64> {
+pub fn encode(elf: &Elf, patches: &Patches, covered: &[Range], mpi: Mpi) -> Vec<u8> {
     let convert = |range: std::ops::Range<u64>| Range { start: range.start, end: range.end };
     let Patches { code, fixups, edits, hooks, islands, origins, .. } = patches;
     let text = &elf.text_segments().map(convert).collect::<Vec<_>>();
     let (span, origins) = (convert(elf.span.clone()), Origins { islands, stubs: origins });
     let plan =
         Plan { span, code, fixups, edits, covered, text, hooks, origins, mpi_layer: mpi.layer };
-    let mut bytes = Vec::new();
+    let mut length = 0;
+    plan.encode(|piece| length += piece.len());
+    let mut bytes = Vec::with_capacity(length);
     plan.encode(|piece| bytes.extend_from_slice(piece));
-    bytemuck::pod_collect_to_vec(&bytes)
+    bytes
 }

@@ -61,12 +61,14 @@ fn a_cached_plan_is_reused_unless_it_is_damaged_or_stale() {
     let cached = load();
     assert_eq!(fs::metadata(entry).unwrap().ino(), inode);
     assert_eq!(cached.describe(), fresh.describe());
-    assert_eq!(cached.analysis.tables(&[]), fresh.analysis.tables(&[]));
+    let uncached = super::load(&built.path());
+    assert_eq!((cached.plan(), cached.fingerprint()), (uncached.plan(), uncached.fingerprint()));
 
     let intact = fs::read(entry).unwrap();
     let mut flipped = intact.clone();
     flipped[intact.len() / 2] ^= 1;
     for damaged in [&flipped, &intact[..intact.len() / 2], &[]] {
+        fs::remove_file(entry).unwrap();
         fs::write(entry, damaged).unwrap();
         assert_eq!(load().plan(), fresh.plan());
         assert_eq!(fs::read(entry).unwrap(), intact);
@@ -83,18 +85,33 @@ fn a_cached_plan_is_reused_unless_it_is_damaged_or_stale() {
 }
 
 #[test]
+fn a_module_outlives_its_cache_and_nobody_can_write_to_its_plan() {
+    let (built, cache) = (build(), TempDir::new().unwrap());
+    let modules = Modules::new(Some(cache.path().into()), Filter::default(), true);
+    let [cached, uncached] = [load_in(&modules, &built.path()).unwrap(), load(&built.path())];
+    cache.close().unwrap();
+    for module in [cached, uncached] {
+        assert!(named(&module, "twice").counted);
+        let (file, mut plan) = (module.plan_file(), vec![0; module.plan().len()]);
+        rustix::io::pread(file, &mut plan, 0).unwrap();
+        assert_eq!(plan, module.plan());
+        assert!(rustix::io::pwrite(file, b"x", 0).is_err());
+    }
+}
+
+#[test]
 fn the_cache_drops_what_was_used_longest_ago() {
-    let (module, directory) = (load(&build().path()), TempDir::new().unwrap());
+    let directory = TempDir::new().unwrap();
     let cache = Cache::new(directory.path().into());
-    cache.put(1, &module.analysis).unwrap();
-    cache.put(2, &module.analysis).unwrap();
+    cache.put(1, &[b"a table"]).unwrap();
+    cache.put(2, &[b"a table"]).unwrap();
     for entry in entries(&directory) {
         let yesterday = SystemTime::now() - Duration::from_secs(86_400);
         File::open(entry).unwrap().set_modified(yesterday).unwrap();
     }
     let cache = cache.with_budget(2 * fs::metadata(&entries(&directory)[0]).unwrap().len());
     assert!(cache.get(1).is_some());
-    cache.put(3, &module.analysis).unwrap();
+    cache.put(3, &[b"a table"]).unwrap();
     assert_eq!([1, 2, 3].map(|key| cache.get(key).is_some()), [true, false, true]);
 }
 

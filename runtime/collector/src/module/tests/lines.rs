@@ -54,3 +54,22 @@ fn a_file_without_lines_or_rewritten_since_gives_none() {
     built.run("cat new > out; touch -d tomorrow out");
     assert_eq!(module.source_of_function(first), None);
 }
+
+#[test]
+fn the_next_run_finds_a_line_in_the_cache() {
+    let (built, cache) = (build("gcc -O2 -g a.c -o out"), tempfile::tempdir().unwrap());
+    let (path, first) = (built.path(), built.address("first"));
+    let run = |cache: Option<&std::path::Path>| {
+        let modules = super::Modules::new(cache.map(Into::into), Default::default(), true);
+        let module = modules.load(fs::File::open(&path).unwrap(), &path, None).unwrap();
+        let line = module.source_of_function(first).map(|source| source.line);
+        modules.close();
+        line
+    };
+    assert_eq!(run(Some(cache.path())), Some(4));
+    // The same file by all appearances, but for debug data that cannot be read.
+    built.run("cp -p out was; LC_ALL=C sed -i 's/debug_info/debug_none/' out; touch -r was out");
+    assert_eq!([run(None), run(Some(cache.path()))], [None, Some(4)]);
+    built.run("touch -d tomorrow out");
+    assert_eq!(run(Some(cache.path())), None);
+}

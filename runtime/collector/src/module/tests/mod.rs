@@ -63,7 +63,7 @@ fn load(path: &Path) -> Arc<Module> {
 fn load_checked(path: &Path) -> Arc<Module> {
     let module = load(path);
     let patched = Patched::new(&module, &fs::read(path).unwrap());
-    for region in &module.analysis.regions {
+    for region in module.analysis.regions.iter() {
         patched.check(region.address);
     }
     module
