@@ -7,13 +7,14 @@ use std::time::Duration;
 use anyhow::{anyhow, ensure};
 use clap::error::{ContextKind, ContextValue};
 use clap::parser::ValueSource;
-use clap::{ArgMatches, Args, CommandFactory, FromArgMatches};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, ValueHint};
 use vtop_shared::filter::FilterOptions;
 use vtop_shared::protocol::Control;
 use vtop_shared::settings::Settings;
 
 use crate::attach::Subject;
 use crate::collect::CollectArgs;
+use crate::completions::Shell;
 use crate::diff::DiffArgs;
 use crate::export::ExportArgs;
 use crate::foreign;
@@ -51,7 +52,7 @@ pub struct RunArgs {
     pub settings: Settings,
 
     /// The program to run, and its arguments
-    #[arg(value_name = "PROG", trailing_var_arg = true)]
+    #[arg(value_name = "PROG", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub program: Vec<OsString>,
 }
 
@@ -94,6 +95,17 @@ pub enum Command {
     RuntimePath,
     /// Print the directory of vtop.h, vtop.f90 and the headers for VampirTrace and APEX
     IncludePath,
+    /// Write the man pages
+    ManPages {
+        /// Where to, such as ~/.local/share/man/man1
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+    },
+    /// Print the completions for a shell
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
     #[command(hide = true)]
     Collect(CollectArgs),
     #[command(hide = true, subcommand)]

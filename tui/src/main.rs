@@ -4,6 +4,7 @@ mod attach;
 mod cache;
 mod collect;
 mod command_line;
+mod completions;
 mod diff;
 mod doctor;
 mod export;
@@ -13,6 +14,7 @@ mod headers;
 mod inherited;
 mod job;
 mod launch;
+mod man_pages;
 mod report;
 mod screen;
 mod text;
@@ -89,6 +91,8 @@ fn run(line: CommandLine) -> anyhow::Result<u8> {
         Command::Doctor => doctor::run()?,
         Command::RuntimePath => print_path(Cache::install()?.library())?,
         Command::IncludePath => print_path(&headers::install(&Cache::install()?)?)?,
+        Command::ManPages { directory } => man_pages::write(&directory)?,
+        Command::Completions { shell } => completions::print(shell)?,
         Command::JobPart(part) => return job::run(part),
         Command::Collect(args) => collect::run(args)?,
     }
