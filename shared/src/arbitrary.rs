@@ -167,7 +167,7 @@ prop_compose! {
         };
         let caller = |(pair, [calls, total_ns]): (_, [u64; 2])| (pair, CallerStats { calls, total_ns });
         Thread {
-            stream, gpu_launches: n[0],
+            stream, gpu_launches: n[0], serves_mpi: n[1] % 4 == 3,
             pid: n[0] as u32, tid: n[1] as u32, name, started_ns: n[2], ended_ns, folded: n[3],
             last_seen: last_seen.map(|(at_ns, stack)| LastSeen { at_ns, stack }),
             times: ThreadTimes {

@@ -4,6 +4,7 @@
 //! New variants go at the end: a reader skips a point that it does not know.
 
 use serde::{Deserialize, Serialize};
+pub use vtop_abi::mpi::Operation;
 
 use crate::profile::{CommunicatorId, CounterId};
 
@@ -57,52 +58,6 @@ pub struct Collective {
     pub received_bytes: u64,
     /// The same on all ranks, and different for each collective of one communicator.
     pub sequence: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Operation {
-    Barrier,
-    Broadcast,
-    Gather,
-    Gatherv,
-    Scatter,
-    Scatterv,
-    Allgather,
-    Allgatherv,
-    Alltoall,
-    Alltoallv,
-    Alltoallw,
-    Allreduce,
-    Reduce,
-    ReduceScatter,
-    Scan,
-    Exscan,
-    ReduceScatterBlock,
-}
-
-impl Operation {
-    pub fn name(self) -> &'static str {
-        const NAMES: [&str; 17] = [
-            "barrier",
-            "broadcast",
-            "gather",
-            "gatherv",
-            "scatter",
-            "scatterv",
-            "allgather",
-            "allgatherv",
-            "alltoall",
-            "alltoallv",
-            "alltoallw",
-            "allreduce",
-            "reduce",
-            "reduce_scatter",
-            "scan",
-            "exscan",
-            "reduce_scatter_block",
-        ];
-        NAMES[self as usize]
-    }
 }
 
 /// A one-sided access, at its origin.

@@ -41,8 +41,8 @@ pub enum Request {
     /// Makes this connection a [`crate::job::Link`] to a collector on the named node. Answered by
     /// `Yes`, or `No` if the run is over.
     Link { node: String },
-    /// Answered once the job has all that this collector has finished: by `Yes` if it is the one to
-    /// print the job's summary.
+    /// Answered once the job has all that this collector has finished: by `Yes` if its rank was the
+    /// first to start.
     Deliver,
     /// Answered by `Yes` once the whole job has finished, or by `No` after some seconds.
     AwaitEnd,
@@ -51,6 +51,11 @@ pub enum Request {
     Blocks,
     /// Replaces the run's filter, and adds to its groups. Answered by `Filtered`.
     Filter(Box<Filter>),
+    /// Answered by `Yes` for the first in the whole job to ask.
+    ClaimSummary,
+    /// Answered by `Yes` once a process calls `MPI_Abort`, or by `No` at the end of the run. The
+    /// process then waits until this client has left.
+    AwaitAbort,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

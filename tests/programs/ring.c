@@ -54,8 +54,5 @@ int main(int argc, char **argv) {
     if (rank == 0)
       puts("done"), fflush(stdout);
   }
-  // MPICH 4.0 hangs in it over TCP, if one rank is through before another has begun.
-  MPI_Barrier(MPI_COMM_WORLD);
-  usleep(100000);
   return MPI_Finalize();
 }

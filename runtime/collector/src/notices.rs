@@ -94,6 +94,10 @@ pub fn fault(program: &str, fault: Fault) -> Notice {
                 "Some MPI messages of {program} are left out: it has too many requests at once."
             )
         }
+        Fault::MpiIncomplete => format!(
+            "Some MPI traffic of {program} is unplaced or left out: the MPI that is linked into it \
+             lacks functions that vtop asks. Link MPI with --whole-archive, or dynamically."
+        ),
         Fault::ClockForbidden => {
             format!("Calls in {program} are counted but not timed: it has turned off the clock.")
         }

@@ -89,10 +89,11 @@ pub enum Fault {
     MpiJoinedLate,
     MpiChannelsFull,
     MpiRequestsFull,
+    MpiIncomplete,
 }
 
 impl Fault {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::ThreadUncounted,
         Self::ChildUntraced,
         Self::ModuleUnplanned,
@@ -105,6 +106,7 @@ impl Fault {
         Self::MpiJoinedLate,
         Self::MpiChannelsFull,
         Self::MpiRequestsFull,
+        Self::MpiIncomplete,
     ];
 
     pub const fn bit(self) -> u32 {

@@ -164,7 +164,7 @@ impl Profile {
         for (_, key) in &ended[..ended.len() - keep] {
             if let Some(thread) = self.threads.remove(key) {
                 let sum = ThreadKey {
-                    serial: thread.is_stream().into(),
+                    serial: if thread.serves_mpi { 2 } else { thread.is_stream().into() },
                     ..ThreadKey::folded(key.image.host)
                 };
                 self.threads.entry(sum).or_default().fold(&thread);

@@ -10,6 +10,7 @@ use crate::ids::{ImageKey, RegionId, ThreadKey};
 /// Which threads a view sums up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Scope {
+    /// All of the program's, which leaves out those that serve MPI unless there are no others.
     #[default]
     All,
     Process(ImageKey),
@@ -81,7 +82,9 @@ pub struct Overview {
 
 impl Profile {
     pub fn threads_in(&self, scope: Scope) -> impl Iterator<Item = (ThreadKey, &Thread)> {
-        (self.threads.iter()).filter(move |&(&key, _)| scope.holds(key)).map(|(&key, t)| (key, t))
+        let is_picky = scope == Scope::All && self.threads.values().any(|it| !it.serves_mpi);
+        let threads = self.threads.iter().map(|(&key, thread)| (key, thread));
+        threads.filter(move |&(key, thread)| scope.holds(key) && !(is_picky && thread.serves_mpi))
     }
 
     /// Without the streams of GPUs.

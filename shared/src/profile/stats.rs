@@ -39,6 +39,8 @@ pub struct Thread {
     pub gpu_launches: u64,
     /// How many tasks it has made, by their parent and then their own region.
     pub births: FxHashMap<(RegionId, RegionId), u64>,
+    /// It is a launcher's, or one that MPI keeps in a rank, and so not the program's.
+    pub serves_mpi: bool,
 }
 
 /// The latest event or sample of a thread.
@@ -107,7 +109,7 @@ macro_rules! add_fields {
 
 impl Thread {
     pub fn merge(&mut self, later: &Self) {
-        (self.pid, self.tid) = (later.pid, later.tid);
+        (self.pid, self.tid, self.serves_mpi) = (later.pid, later.tid, later.serves_mpi);
         self.name.clone_from(&later.name);
         (self.started_ns, self.ended_ns) = (later.started_ns, later.ended_ns);
         if later.last_seen.is_some() {
@@ -120,6 +122,7 @@ impl Thread {
     pub(super) fn fold(&mut self, ended: &Self) {
         self.name = if ended.is_stream() { "ended streams" } else { "ended threads" }.into();
         self.ended_ns = self.ended_ns.max(ended.ended_ns);
+        self.serves_mpi = ended.serves_mpi;
         self.folded += 1;
         self.add_figures(ended);
         self.usage.trim();
@@ -133,13 +136,22 @@ impl Thread {
 
     /// A copy without figures.
     pub fn identity(&self) -> Self {
-        let Self { pid, tid, started_ns, ended_ns, .. } = *self;
+        let Self { pid, tid, started_ns, ended_ns, serves_mpi, .. } = *self;
         let stream = self.stream.as_ref().map(|&Stream { device, id, .. }| Stream {
             device,
             id,
             ..Stream::default()
         });
-        Self { pid, tid, name: self.name.clone(), started_ns, ended_ns, stream, ..Self::default() }
+        Self {
+            pid,
+            tid,
+            name: self.name.clone(),
+            started_ns,
+            ended_ns,
+            stream,
+            serves_mpi,
+            ..Self::default()
+        }
     }
 
     pub fn reset(&mut self) {

@@ -5,12 +5,16 @@ mod hosts;
 use std::collections::BTreeSet;
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use self::hosts::Cluster;
-use crate::harness::{Finished, Report, Run, Running, Sandbox, VTOP, compile, wait_for};
+use crate::harness::{Finished, Mpi, Report, Run, Running, Sandbox, VTOP, compile, wait_for};
 use crate::screen::terminal::Terminal;
 
 const OPEN_MPI: &str = "mpirun.openmpi --oversubscribe --bind-to none";
+/// Over UCX's TCP, MPICH may hang in `MPI_Finalize` when the machine is busy.
+const MPICH_OVER_TCP: &str = "env MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp";
+const HYDRA_5: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/mpi/mpich/bin/mpirun");
 const ALL_HOSTS: [&str; 3] = ["head", "node1", "node2"];
 
 fn ring() -> String {
@@ -84,7 +88,7 @@ fn no_message_runs_backwards_between_skewed_clocks() {
     let reader =
         format!("{root}/target/readers/bin/python {root}/tests/readers/read_order.py out/*.otf2");
     let read: serde_json::Value = serde_json::from_str(&sandbox.shell(&reader).succeed()).unwrap();
-    assert_eq!(read["nodes"], serde_json::json!(ALL_HOSTS));
+    assert_eq!(read["nodes"], json!(ALL_HOSTS));
     let travels_ns: Vec<i64> = serde_json::from_value(read["travels_ns"].clone()).unwrap();
     assert!(travels_ns.len() >= 100, "only {} messages are kept", travels_ns.len());
     assert!(travels_ns.iter().all(|&ns| ns > 0), "{:?}", travels_ns.iter().min());
@@ -102,29 +106,44 @@ fn ranks_that_each_run_vtop_make_one_job() {
     assert_whole(&cluster.report("trace"), &ALL_HOSTS, ("hold_token", 4 * 23));
 }
 
+/// Runs a ring for five laps by the `line` of a launcher.
+#[track_caller]
+fn check_ring(cluster: &Cluster, line: &str, trace: &str, (hosts, ranks): (&[&str], u64)) {
+    let mut job = cluster.shell(line).start();
+    assert_eq!(job.ask("5"), "done");
+    // Not every launcher passes on the end of its input.
+    job.send("-1");
+    assert_one_summary(&job.finish());
+    let report = cluster.report(trace);
+    assert_whole(&report, hosts, ("hold_token", 5 * ranks));
+    // Each command goes round too.
+    let hop = |from| json!({"from": from, "to": (from + 1) % ranks, "count": 7, "bytes": 28});
+    assert_eq!(report.json["messages"], json!(Vec::from_iter((0..ranks).map(hop))), "{line}");
+}
+
 #[test]
 fn open_mpi_5_gives_one_trace_either_way() {
     let Some(cluster) = Cluster::start("") else { return };
     let mpirun = concat!(env!("CARGO_MANIFEST_DIR"), "/target/mpi/openmpi/bin/mpirun");
-    let mpirun = format!("{mpirun} --bind-to none -H node1:2,node2");
+    let mpirun = format!("{mpirun} --bind-to none --mca pml ob1 -H node1:2,node2");
+    let ring = Mpi::OpenMpi5.compile("ring.c");
     for (line, trace) in
         [(format!("$VTOP record -o a {mpirun}"), "a"), (format!("{mpirun} $VTOP record -o b"), "b")]
     {
-        assert_one_summary(&cluster.shell(&format!("{line} {}", worker())).run());
-        assert_whole(&cluster.report(trace), &ALL_HOSTS, ("work", 300));
+        check_ring(&cluster, &format!("{line} {ring}"), trace, (&ALL_HOSTS, 3));
     }
 }
 
 #[test]
 fn hydra_gives_one_trace_either_way() {
     let Some(cluster) = Cluster::start("") else { return };
-    let mpirun = "mpirun.mpich -hosts head,node1,node2 -n 5";
+    let mpirun = format!("{MPICH_OVER_TCP} {HYDRA_5} -hosts head,node1,node2 -n 4");
+    let ring = Mpi::Mpich5.compile("ring.c");
     for (line, trace) in [
         (format!("$VTOP record -o local/outer {mpirun}"), "local/outer"),
-        (format!("{mpirun} $VTOP record"), "vtop-sh-*"),
+        (format!("{mpirun} $VTOP record"), "vtop-*"),
     ] {
-        assert_one_summary(&cluster.shell(&format!("{line} {}", worker())).run());
-        assert_whole(&cluster.report(trace), &ALL_HOSTS, ("work", 500));
+        check_ring(&cluster, &format!("{line} {ring}"), trace, (&ALL_HOSTS, 4));
     }
 }
 
@@ -133,15 +152,16 @@ fn slurm_gives_one_trace_in_every_way() {
     let Some(cluster) = Cluster::start("slurm") else { return };
     // Nothing may depend on ssh.
     std::fs::remove_file(cluster.sandbox.path(".ssh/id_ed25519.pub")).unwrap();
-    let (srun, allocate) = ("srun -N 2 --ntasks 4", "salloc --quiet -N 2 -n 4");
+    let srun = format!("{MPICH_OVER_TCP} srun --mpi=pmi2 -N 2 --ntasks 4");
+    let hydra = format!("{MPICH_OVER_TCP} {HYDRA_5} -n 4");
+    let (allocate, mpich) = ("salloc --quiet -N 2 -n 4", Mpi::Mpich5.compile("ring.c"));
     for (line, trace, hosts) in [
-        (format!("$VTOP record -o local/a {srun}"), "local/a", &ALL_HOSTS[..]),
-        (format!("{srun} $VTOP record -o b"), "b", &ALL_HOSTS[1..]),
-        (format!("{allocate} $VTOP record -o c {OPEN_MPI} -n 4"), "c", &ALL_HOSTS),
-        (format!("{allocate} mpirun.mpich -n 4 $VTOP record -o d"), "d", &ALL_HOSTS[1..]),
+        (format!("$VTOP record -o local/a {srun} {mpich}"), "local/a", &ALL_HOSTS[..]),
+        (format!("{srun} $VTOP record -o b {mpich}"), "b", &ALL_HOSTS[1..]),
+        (format!("{allocate} $VTOP record -o c {OPEN_MPI} -n 4 {}", ring()), "c", &ALL_HOSTS),
+        (format!("{allocate} {hydra} $VTOP record -o d {mpich}"), "d", &ALL_HOSTS[1..]),
     ] {
-        assert_one_summary(&cluster.shell(&format!("{line} {}", worker())).run());
-        assert_whole(&cluster.report(trace), hosts, ("work", 400));
+        check_ring(&cluster, &line, trace, (hosts, 4));
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::points::Points;
 use super::{Job, TRACE};
 use crate::harness::Mpi::{self, *};
-use crate::harness::{Run, Running, Sandbox, VTOP, compile, compile_words};
+use crate::harness::{Run, Running, Sandbox, VTOP, compile, compile_words, wait_for};
 
 fn program(mpi: Mpi) -> String {
     mpi.compile("mpi/jobs.c")
@@ -48,6 +48,45 @@ fn the_late_rank_is_named_and_waiting_for_it_is_idle() {
 }
 
 #[test]
+fn the_threads_of_the_launcher_and_of_mpi_are_not_the_programs() {
+    for mpi in [OpenMpi4, OpenMpi5, Mpich4, Mpich5] {
+        let (program, job) = (program(mpi), Job::on(mpi));
+        // Without its `timeout`, which would be part of the program.
+        let words = mpi.launch(2, &[&program, "steps"]);
+        let words = Vec::from_iter(words[2..].iter().map(String::as_str));
+        let mut steps = job.sandbox.record(&[], TRACE, &words).start();
+        let pids = Vec::from_iter(steps.line().split(' ').map(|pid| pid.parse::<u32>().unwrap()));
+        // Some threads are known by their stack, which is read once they have waited a while.
+        let report = wait_for("two threads to be left", || {
+            let report = job.sandbox.snapshot(pids[0]);
+            let live = report.json["threads"].as_array().unwrap().iter();
+            let live = live.filter(|it| it["ended_ns"].is_null()).map(|it| it["tid"].as_u64());
+            let is_ranks = |tid: Option<u64>| tid.is_some_and(|tid| pids.contains(&(tid as u32)));
+            (live.clone().count() == 2 && live.clone().all(is_ranks))
+                .then_some(())
+                .map(|()| report.json.clone())
+        });
+        let own = report["mpi"]["own_threads"].as_array().unwrap();
+        assert!(own.iter().any(|it| pids.iter().all(|&pid| it["pid"] != pid)), "{mpi:?} {own:?}");
+        assert_eq!(steps.finish().status, 0);
+        assert_eq!(job.sandbox.report(TRACE).calls("MPI_Init"), 2);
+    }
+}
+
+#[test]
+fn a_job_that_hydra_kills_has_one_summary() {
+    for (ending, sentence) in [("abort", "Rank 1 called MPI_Abort"), ("die", "SIGKILL killed")] {
+        let (program, job) = (program(Mpich4), Job::on(Mpich4));
+        let rank = [VTOP, "record", "-o", TRACE, "--", &program, ending];
+        let finished = job.sandbox.command(&Mpich4.launch(2, &rank)).run();
+        let summaries = finished.stderr.matches("More: vtop report").count();
+        assert!(finished.status != 0 && summaries == 1, "{finished}");
+        assert!(finished.stderr.contains(sentence), "{finished}");
+        assert_eq!(job.sandbox.report(TRACE).json["messages"], round_trips(5));
+    }
+}
+
+#[test]
 fn a_rank_that_aborts_or_dies_leaves_its_messages() {
     for mpi in [OpenMpi4, Mpich4] {
         for ending in ["abort", "die"] {
@@ -76,11 +115,11 @@ fn a_truncated_receive_ends_as_it_does_untraced() {
         let sent = json!([{"from": 0, "to": 1, "count": 4 + 16, "bytes": 2 * 12 + 16 * 36}]);
         assert_eq!(job.sandbox.report(TRACE).json["messages"], sent);
 
-        // After an arrival without a status, the next has its right number, or else no point.
+        // Those that are waited for without a status arrive too.
         let received = Points::read(&job).received;
         let whole = received.iter().filter(|(key, _)| key.3 >= 100);
         let whole = Vec::from_iter(whole.map(|(key, end)| (key.3, key.4, end.1)));
-        assert_eq!(whole, [(100, 1, 8)], "{mpi:?}");
+        assert_eq!(whole, [(100, 0, 4), (100, 1, 8), (101, 0, 4), (101, 1, 8)], "{mpi:?}");
     }
 }
 
@@ -132,18 +171,21 @@ fn a_session_has_ranks_without_a_world_and_partitions_are_one_message() {
 }
 
 #[test]
-fn a_static_mpi_is_followed_if_it_is_whole_and_else_has_a_notice() {
+fn a_static_mpi_is_followed_as_far_as_the_linker_has_kept_it() {
     let record = |flag: &str| {
         let archive = format!("-Wl,{flag} -l:libmpich.a -Wl,--no-whole-archive");
         let needs = "-l:libucp.so.0 -l:libucs.so.0 -l:libhwloc.so.15";
         let program = Mpich4.compile(&format!("mpi/jobs.c {archive} {needs}"));
         let job = Job::on(Mpich4);
-        job.record(&[], 2, &[&program, "end"]).succeed();
+        job.record(&[], 2, &[&program, "split"]).succeed();
+        Points::read(&job).assert_that_ends_agree();
         job.sandbox.report(TRACE)
     };
-    assert_eq!(record("--whole-archive").json["messages"], round_trips(5));
-    // It has what MPICH is recognised by, but not all that the wrapper calls.
-    record("-u,MPIR_Dup_fn").assert_notice("ranks and messages are not followed");
+    assert_eq!(record("--whole-archive").json["messages"], round_trips(5 + 3));
+    let partial = record("--no-whole-archive");
+    assert_eq!(partial.json["messages"], round_trips(5));
+    assert_eq!(partial.json["mpi"]["unplaced"]["count"], 2 * 3);
+    partial.assert_notice("is unplaced or left out");
 }
 
 #[test]

@@ -58,13 +58,7 @@ impl Points {
     }
 
     pub fn assert_that_ends_agree(&self) {
-        self.assert_that_ends_agree_but_for(&[]);
-    }
-
-    /// Messages with one of the `tags` may lack their arrival.
-    pub fn assert_that_ends_agree_but_for(&self, tags: &[u32]) {
-        let is_excused = |key: &Key| tags.contains(&key.3) && !self.received.contains_key(key);
-        let has_arrival = |&(key, _): &(&Key, _)| (key.3, key.4) != ISENDRECV && !is_excused(key);
+        let has_arrival = |&(key, _): &(&Key, _)| (key.3, key.4) != ISENDRECV;
         for (key, &(left_ns, bytes)) in self.sent.iter().filter(has_arrival) {
             let arrival = self.received.get(key);
             let agrees =

@@ -73,13 +73,7 @@ fn check(job: &Job, options: &[&str], program: &[&str]) -> Points {
     assert_eq!((report.complete, report.lost_events), (true, 0));
     assert!(report.notices.iter().all(|it| !it.contains("MPI")), "{:?}", report.notices);
     let points = Points::read(job);
-    // The tags of what `traffic.c` completes in calls that get no statuses from vtop.
-    let unseen: Vec<u32> = match (job.mpi, program.contains(&"everything")) {
-        (OpenMpi4, true) => vec![7],
-        (OpenMpi5, true) => [1, 2, 7].into_iter().chain(10..110).collect(),
-        _ => Vec::new(),
-    };
-    points.assert_that_ends_agree_but_for(&unseen);
+    points.assert_that_ends_agree();
     points
 }
 

@@ -97,6 +97,10 @@ int main(int count, char **arguments) {
     late();
   } else if (strcmp(job, "steps") == 0) {
     steps();
+  } else if (strcmp(job, "split") == 0) {
+    round_trips(5);
+    MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &world);
+    round_trips(3);
   } else {
     round_trips(5);
     MPI_Barrier(world);

@@ -16,6 +16,7 @@ pub mod options;
 mod rank;
 pub mod remote;
 mod srun;
+pub mod summary;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

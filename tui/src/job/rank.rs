@@ -13,7 +13,7 @@ use vtop_shared::settings::Settings;
 
 use super::carrier::Carrier;
 use super::hub::{self, Founding, Parent};
-use super::{node_name, options, variable};
+use super::{node_name, options, summary, variable};
 use crate::{launch, report};
 
 /// vtop's own ssh or srun may be slower than the launcher's.
@@ -121,6 +121,7 @@ pub fn enlist(command: &[OsString], settings: &Settings) -> anyhow::Result<Part>
     let Some(Launch { identity, ranks, first_node }) = Launch::find() else {
         return Ok(Part { options, ..Part::default() });
     };
+    summary::keep_hydra_waiting();
     // Ranks that are given traces of their own are jobs of their own.
     let mut hasher = DefaultHasher::new();
     (identity, &settings.output).hash(&mut hasher);

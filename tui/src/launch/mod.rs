@@ -50,12 +50,17 @@ pub fn record(command: &[OsString], settings: Settings) -> anyhow::Result<u8> {
     lookup::find(&command[0])?;
     let part = job::enlist(command, &settings)?;
     let is_rank = part.ranks.is_some();
-    let Launched { child, mut client, .. } = launch(command, settings, part, None)?;
+    let Launched { child, mut client, socket } = launch(command, settings, part, None)?;
+    if is_rank {
+        job::summary::print_at_abort(socket);
+    }
     let (ending, peak_bytes) = child.wait();
     let told = client.program_ended(ending, peak_bytes);
     if !is_rank || told.is_err() {
         summarize(told, client);
-    } else if deliver(&mut client, ending) {
+    } else if let is_first = deliver(&mut client, ending)
+        && job::summary::claim(&mut client, ending, is_first)
+    {
         let waits = ending == Ending::Exited(0);
         summarize(if waits { client.agrees(&Request::AwaitEnd).map(drop) } else { Ok(()) }, client);
     }
@@ -91,7 +96,7 @@ pub fn as_guest(command: &[OsString], settings: Settings, part: Part) -> anyhow:
     Ok(status_of(ending))
 }
 
-/// Returns whether this rank is the one to print the job's summary.
+/// Returns whether this rank was the first to start.
 fn deliver(client: &mut Client, ending: Ending) -> bool {
     let patience = TIME_TO_DELIVER[usize::from(ending != Ending::Exited(0))];
     client.set_patience(patience).and_then(|()| client.agrees(&Request::Deliver)).unwrap_or(false)

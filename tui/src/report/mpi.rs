@@ -27,6 +27,16 @@ struct Job<'a> {
     transfers: Pairs,
     unplaced: Volume,
     imbalance: Vec<ImbalanceJson<'a>>,
+    own_threads: Vec<OwnThread<'a>>,
+}
+
+#[derive(Serialize)]
+struct OwnThread<'a> {
+    pid: u32,
+    tid: u32,
+    name: &'a str,
+    busy_ns: u64,
+    idle_ns: u64,
 }
 
 /// It is written pair by pair, as there may be millions.
@@ -122,6 +132,12 @@ pub fn json(profile: &Profile) -> Json<'_> {
         transfers: Pairs { matrix: traffic.transfers, is_one_sided: true },
         unplaced: traffic.unplaced,
         imbalance: profile.imbalances().into_iter().map(imbalance).collect(),
+        own_threads: Vec::from_iter(profile.threads.values().filter(|it| it.serves_mpi).map(
+            |it| {
+                let (busy_ns, idle_ns) = (it.times.busy_ns, it.times.idle_ns);
+                OwnThread { pid: it.pid, tid: it.tid, name: &it.name, busy_ns, idle_ns }
+            },
+        )),
     });
     Json { messages: Pairs { matrix: traffic.messages, is_one_sided: false }, mpi }
 }

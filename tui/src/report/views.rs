@@ -177,7 +177,7 @@ pub fn limit_to_callee(caller: CallerStats, callee: &Row) -> CallerStats {
 /// For each callee, its callers, by falling time.
 pub fn callers_by_callee(profile: &Profile) -> BTreeMap<RegionId, Vec<(RegionId, CallerStats)>> {
     let mut sums = BTreeMap::<_, CallerStats>::new();
-    for (&pair, stats) in profile.threads.values().flat_map(|thread| &thread.callers) {
+    for (&pair, stats) in profile.threads_in(Scope::All).flat_map(|(_, thread)| &thread.callers) {
         sums.entry(pair).or_default().add(stats);
     }
     let mut callers = BTreeMap::<_, Vec<_>>::new();

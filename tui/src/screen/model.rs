@@ -179,6 +179,9 @@ impl Model {
 
     pub fn scope_name(&self, scope: Scope) -> String {
         match scope {
+            Scope::All if self.shown().threads.values().any(|thread| thread.serves_mpi) => {
+                "all threads but MPI's own".into()
+            }
             Scope::All => "all threads".into(),
             Scope::Thread(key) if key.is_folded() => self.thread_name(key),
             Scope::Thread(key) => format!("thread {}", self.thread_name(key)),

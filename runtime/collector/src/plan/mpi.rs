@@ -13,6 +13,14 @@ use crate::module::symbols::{Kind, Symbols};
 pub const C_MARK: &str = "PMPI_Init";
 pub const FORTRAN_MARK: &str = "mpi_init_";
 pub const FORTRAN_2008_MARK: &str = "mpi_init_f08_";
+/// A linker takes from an archive only what is called. The wrapper cannot do without these.
+const NEEDED_QUERIES: [&str; 5] = [
+    "PMPI_Initialized",
+    "PMPI_Comm_rank",
+    "PMPI_Comm_size",
+    "PMPI_Comm_test_inter",
+    "PMPI_Type_size_x",
+];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Mpi {
@@ -37,17 +45,16 @@ impl Mpi {
             }
             () => Layer::Program,
         };
-        // A linker takes from an archive only what the program calls. Not every MPI has the rest.
-        let has_queries = || {
-            let is_optional = |name: &str| name.ends_with("_f2c") || name.contains("session");
-            QUERIES.iter().all(|name| is_optional(name) || defines(&format!("PMPI_{name}")))
-        };
+        let has_queries = || NEEDED_QUERIES.into_iter().all(defines);
         let abi = match () {
             () if !has_c || !(is_runtime || has_queries()) => None,
-            () if name.starts_with("libmpi_abi") => Some(Abi::Standard),
+            // The second is in MPICH's archive for that ABI.
+            () if name.starts_with("libmpi_abi") || defines("ABI_init_builtins") => {
+                Some(Abi::Standard)
+            }
             () if defines("ompi_mpi_comm_world") => Some(Abi::OpenMpi),
-            // `mpi.h` names it, so all that share MPICH's ABI have it.
-            () if defines("MPIR_Dup_fn") => Some(Abi::Mpich),
+            // `mpi.h` names the first, so all that share MPICH's ABI have it. A linker may drop it.
+            () if defines("MPIR_Dup_fn") || defines("MPIR_Comm_builtin") => Some(Abi::Mpich),
             () => None,
         };
         Self { layer, has_c, abi }

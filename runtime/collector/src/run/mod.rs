@@ -1,5 +1,6 @@
 //! The thread that follows the program, in rounds: read what has happened, answer, wait.
 
+mod abort;
 mod account;
 mod attached;
 mod board;
@@ -13,6 +14,7 @@ mod ledger;
 mod loops;
 mod meter;
 mod mpi;
+mod mpi_threads;
 mod notes;
 mod openmp;
 pub mod outside;
@@ -41,6 +43,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use vtop_abi::program::Obstacle;
 use vtop_shared::filter::Filter;
 use vtop_shared::profile::{self, Notice, Profile, Span, TimeBasis};
+use vtop_shared::protocol::Request;
 use vtop_shared::trace::Failure;
 
 use self::attached::Attached;
@@ -92,6 +95,7 @@ pub struct Run {
     inbox: Inbox,
     questions: VecDeque<Question>,
     notices_at_end: BTreeMap<ClientId, Option<Notice>>,
+    abort_watcher: Option<abort::Watcher>,
     mode: Mode,
     perf: Option<Perf>,
     launcher: Option<Launcher>,
@@ -177,6 +181,7 @@ impl Run {
             inbox,
             questions: VecDeque::new(),
             notices_at_end: BTreeMap::new(),
+            abort_watcher: None,
             mode,
             next_survey_ns: 0,
             has_lost_records: false,
@@ -283,11 +288,22 @@ impl Run {
                 Letter::NoticeAtEnd(client, it) => drop(self.notices_at_end.insert(client, it)),
                 Letter::ResetCounter(counter) => self.board.reset_counter(counter),
                 Letter::Joined(client) => self.board.join(client),
-                Letter::Left(client) => self.board.leave(client),
+                Letter::Left(client) => {
+                    self.board.leave(client);
+                    if let Some(watcher) = self.abort_watcher.take_if(|it| it.client == client) {
+                        watcher.let_go(&mut self.family);
+                    }
+                }
+                Letter::Question(Question { client, request: Request::AwaitAbort, answer }) => {
+                    self.abort_watcher = Some(abort::Watcher::new(client, answer));
+                }
                 Letter::Question(question) => self.questions.push_back(question),
             }
         }
         let busiest = self.family.advance(&mut self.ledger, &self.watch);
+        if let Some(watcher) = &mut self.abort_watcher {
+            watcher.look(&mut self.family, self.ledger.run.finished);
+        }
         if self.next_survey_ns <= now_ns {
             self.survey();
         }

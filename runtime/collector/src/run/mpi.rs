@@ -3,11 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use vtop_abi::mpi::{self, FUNCTIONS, Layer, Membership, Pattern, Shape, Stride};
+use vtop_abi::mpi::{self, FUNCTIONS, Layer, Membership, Shape, Stride};
 use vtop_abi::note::Topic;
 use vtop_abi::usage::{self, Key};
 use vtop_shared::aggregator::SampleFrame;
-use vtop_shared::points::{Access, Collective, Message, Operation, Point, Transfer};
+use vtop_shared::points::{Access, Collective, Message, Point, Transfer};
 use vtop_shared::profile::usage::Sum;
 use vtop_shared::profile::{
     Communicator, CommunicatorId, MAX_RANKS, Notice, Profile, Traffic, Volume,
@@ -62,11 +62,11 @@ pub fn point(received: &Received<'_>) -> Option<Point> {
     let mut next = || words.next();
     Some(match received.note.topic {
         Topic::Collective => {
-            let Shape::Collective(pattern, _) = FUNCTIONS.get(value as usize)?.1 else {
+            let Shape::Collective(operation, _) = FUNCTIONS.get(value as usize)?.1 else {
                 return None;
             };
             Point::Collective(Collective {
-                operation: operation(pattern),
+                operation,
                 communicator,
                 root: u32::try_from(next()?).ok().filter(|&root| root != mpi::OUTSIDE),
                 sent_bytes: next()?,
@@ -88,16 +88,6 @@ pub fn point(received: &Received<'_>) -> Option<Point> {
             if topic == Topic::Sent { Point::Sent(message) } else { Point::Received(message) }
         }
     })
-}
-
-fn operation(pattern: Pattern) -> Operation {
-    macro_rules! same_names {
-        ($($name:ident)+) => { match pattern { $(Pattern::$name => Operation::$name),+ } };
-    }
-    same_names!(
-        Barrier Broadcast Gather Gatherv Scatter Scatterv Allgather Allgatherv Alltoall Alltoallv
-        Alltoallw Allreduce Reduce ReduceScatter Scan Exscan ReduceScatterBlock
-    )
 }
 
 /// For each frame of a stack, from the innermost on and before it joins `frames`. A function that

@@ -59,6 +59,8 @@ impl Run {
             | Request::Options
             | Request::Link { .. }
             | Request::Deliver
+            | Request::ClaimSummary
+            | Request::AwaitAbort
             | Request::AwaitEnd => Response::No,
         }
     }

@@ -7,6 +7,8 @@ use vtop_shared::events::ThreadState;
 use super::counters::{self, Counters};
 use super::events::{Reader, Source};
 use super::ledger::Ledger;
+use super::mpi;
+use super::mpi_threads::Role;
 use super::space::Space;
 use super::usage::Tallies;
 use super::user::{self, Banks};
@@ -26,6 +28,7 @@ const SHORT_WAITS_PER_LONG: u64 = 8;
 pub struct Thread {
     pub aggregator: ThreadAggregator,
     pub area: Option<Area>,
+    role: Role,
     events: Reader,
     counters: Counters,
     tallies: Tallies,
@@ -43,6 +46,7 @@ impl Thread {
     pub fn new(aggregator: ThreadAggregator) -> Self {
         let (area, events, counters, unexplained_wait_ns, scheduled) = Default::default();
         Self {
+            role: Role::of_process(&aggregator.summary.name),
             aggregator,
             area,
             events,
@@ -95,9 +99,10 @@ impl Thread {
         self.aggregator.add_overhead(SWITCH_COST_NS);
     }
 
-    fn stack(&self, space: &mut Space, ledger: &mut Ledger, copy: &StackCopy) -> Option<Stack> {
+    fn stack(&mut self, space: &mut Space, ledger: &mut Ledger, copy: &StackCopy) -> Option<Stack> {
         let catalog = &mut ledger.aggregator.catalog;
         let mut stack = ledger.walker.walk(space, catalog, copy)?;
+        self.role.see_stack(catalog, &stack);
         self.events.gate.trim(&mut stack, space, catalog);
         Some(stack)
     }
@@ -206,6 +211,7 @@ impl Thread {
                 return true;
             }
             let Some(region) = space.region_of_slot(catalog, index) else { return false };
+            self.role.see_call(catalog, region);
             if space.trusts_counter(catalog, index, region) {
                 self.aggregator.count(catalog, region, calls, slot.has_skipped());
             } else if slot.has_skipped() && !space.verdict(catalog, region).is_excluded() {
@@ -230,6 +236,9 @@ impl Thread {
         let key = self.aggregator.key();
         if let Some(summary) = ledger.next.threads.get_mut(&key) {
             ledger.meter.report(key, summary, ledger.run.paused);
+            self.role.see_birth(summary.schedule.created_in);
+            let rank = space.as_ref().and_then(|space| mpi::rank(&space.control().mpi));
+            summary.serves_mpi = self.role.serves_mpi(rank.is_some());
         }
         if let Some(space) = space {
             self.events.gate.sift(space, &self.aggregator, ledger);

@@ -1,7 +1,7 @@
 //! The one table of the MPI functions that get the wrapper. All others are only counted.
 
 use self::Form::*;
-use self::Pattern::*;
+use self::Operation::*;
 use self::Shape::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,8 +13,10 @@ pub enum Form {
     Persistent,
 }
 
+/// What a collective does. Traces store it by its place here, so new ones go at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pattern {
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum Operation {
     Barrier,
     Broadcast,
     Gather,
@@ -32,6 +34,31 @@ pub enum Pattern {
     Scan,
     Exscan,
     ReduceScatterBlock,
+}
+
+impl Operation {
+    pub fn name(self) -> &'static str {
+        const NAMES: [&str; 17] = [
+            "barrier",
+            "broadcast",
+            "gather",
+            "gatherv",
+            "scatter",
+            "scatterv",
+            "allgather",
+            "allgatherv",
+            "alltoall",
+            "alltoallv",
+            "alltoallw",
+            "allreduce",
+            "reduce",
+            "reduce_scatter",
+            "scan",
+            "exscan",
+            "reduce_scatter_block",
+        ];
+        NAMES[self as usize]
+    }
 }
 
 /// Which of its requests a call completes.
@@ -77,8 +104,8 @@ pub enum Shape {
         which: Completion,
         has_flag: bool,
     },
-    Collective(Pattern, Form),
-    Neighbors(Pattern, Form),
+    Collective(Operation, Form),
+    Neighbors(Operation, Form),
     Duplicate {
         new: u8,
     },
@@ -110,14 +137,14 @@ const fn test(which: Completion) -> Shape {
 macro_rules! functions {
     (
         $($name:literal $shape:expr),+;
-        $($blocking:literal $immediate:literal $kind:ident $(($pattern:ident))?),+
+        $($blocking:literal $immediate:literal $kind:ident $(($operation:ident))?),+
     ) => {
         &[
             $(($name, $shape),)+
             $(
-                ($blocking, $kind($($pattern,)? Blocking)),
-                ($immediate, $kind($($pattern,)? Immediate)),
-                (concat!($blocking, "_init"), $kind($($pattern,)? Persistent)),
+                ($blocking, $kind($($operation,)? Blocking)),
+                ($immediate, $kind($($operation,)? Immediate)),
+                (concat!($blocking, "_init"), $kind($($operation,)? Persistent)),
             )+
         ]
     };

@@ -12,7 +12,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use bytemuck::{Pod, Zeroable};
 
-pub use self::functions::{Access, Completion, FUNCTIONS, Form, Pattern, Shape};
+pub use self::functions::{Access, Completion, FUNCTIONS, Form, Operation, Shape};
 
 /// Stands for a process that is not in this one's `MPI_COMM_WORLD`, as after `MPI_Comm_spawn`.
 pub const OUTSIDE: u32 = u32::MAX;
@@ -64,8 +64,10 @@ macro_rules! queries {
 queries! {
     Initialized "Initialized",
     Finalized "Finalized",
+    ThreadLevel "Query_thread",
+    CommRank "Comm_rank",
+    CommSize "Comm_size",
     TypeSize "Type_size_x",
-    GetCount "Get_count",
     GetElements "Get_elements_x",
     TestCancelled "Test_cancelled",
     TestInter "Comm_test_inter",
@@ -85,6 +87,7 @@ queries! {
     TypeFromFortran "Type_f2c",
     OpFromFortran "Op_f2c",
     WindowFromFortran "Win_f2c",
+    RequestFromFortran "Request_f2c",
 }
 
 /// Lies in the plan's code, once for a library.
@@ -116,10 +119,13 @@ pub struct Membership {
     pub rank: AtomicU32,
     /// [`Self::ABORTED`] and the error code of its `MPI_Abort`, or zero.
     pub abort: AtomicU64,
+    /// While the collector keeps this at 1, that call waits, for at most [`Self::ABORT_PATIENCE_MS`].
+    pub holds_abort: AtomicU32,
 }
 
 impl Membership {
     pub const ABORTED: u64 = 1 << 32;
+    pub const ABORT_PATIENCE_MS: u64 = 5000;
 }
 
 /// Consecutive members of a communicator whose world ranks are evenly spaced.

@@ -5,6 +5,7 @@ mod parent;
 mod timeline;
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, Once};
 use std::thread;
@@ -42,14 +43,23 @@ pub struct Hub {
     /// For the lanes of children that are gone.
     trace: Mutex<Option<Trace>>,
     keeping_watch: Once,
+    is_summary_claimed: AtomicBool,
 }
 
 impl Hub {
     pub fn start(own: Sources, place: Place, settings: &Settings) -> io::Result<Arc<Self>> {
         let children = Children::new(settings).into();
-        let (board, run, trace) = Default::default();
-        let hub =
-            Arc::new(Self { own, place, children, board, run, trace, keeping_watch: Once::new() });
+        let (board, run, trace, is_summary_claimed) = Default::default();
+        let hub = Arc::new(Self {
+            own,
+            place,
+            children,
+            board,
+            run,
+            trace,
+            keeping_watch: Once::new(),
+            is_summary_claimed,
+        });
         hub.place.notice.iter().for_each(|notice| hub.tell(notice.clone()));
         if hub.place.uplink.is_some() {
             hub.serve_parent()?;
@@ -86,6 +96,7 @@ impl Hub {
             | WholeRun
             | Timeline(_)
             | AwaitEnd
+            | Request::ClaimSummary
             | Output { .. }
             | Input(_)
             | Resize { .. } => {
@@ -110,6 +121,10 @@ impl Hub {
             Request::Control(Control::ResetRegion(it)) => self.reset(client, request, Some(it)),
             Request::Control(_) | Request::Filter(_) => self.order(client, request),
             Request::Timeline(query) if has_children => self.timeline(client, query),
+            Request::ClaimSummary => {
+                let is_taken = self.is_summary_claimed.swap(true, Relaxed);
+                Some(if is_taken { Response::No } else { Response::Yes })
+            }
             Request::AwaitEnd => Some(if self.await_end() { Response::Yes } else { Response::No }),
             _ => self.own.answer(client, request),
         }

@@ -3,12 +3,12 @@
 //! `MPI_IN_PLACE` counts as the buffer that it stands for. An argument that MPI ignores on this rank
 //! may hold anything, and is never looked at.
 
-use vtop_abi::mpi::{Form, Pattern};
+use vtop_abi::mpi::{Form, Operation};
 use vtop_abi::note::Topic;
 use vtop_abi::usage::{self, Key};
 
 use super::communicators::{self, Communicator};
-use super::requests::{self, Operation};
+use super::requests::{self, Work};
 use super::{Call, is_shown, mix};
 use crate::notes;
 use crate::wrappers::tally;
@@ -30,9 +30,9 @@ impl Part {
 }
 
 /// The place of the communicator among the arguments, and whether a root comes just before it.
-fn layout(pattern: Pattern) -> (usize, bool) {
-    use Pattern::*;
-    match pattern {
+fn layout(operation: Operation) -> (usize, bool) {
+    use Operation::*;
+    match operation {
         Barrier => (0, false),
         Broadcast => (4, true),
         Reduce => (6, true),
@@ -46,8 +46,8 @@ fn layout(pattern: Pattern) -> (usize, bool) {
 }
 
 #[inline(never)]
-pub fn take_part(call: &Call, pattern: Pattern, form: Form, is_neighbors: bool) -> Option<i32> {
-    let (place, has_root) = layout(pattern);
+pub fn take_part(call: &Call, operation: Operation, form: Form, is_neighbors: bool) -> Option<i32> {
+    let (place, has_root) = layout(operation);
     let root = has_root.then(|| call.int(place - 1));
     let (communicator, world_root, sequence) =
         communicators::with(call.mpi, call.handle(place), |state, it| {
@@ -71,10 +71,10 @@ pub fn take_part(call: &Call, pattern: Pattern, form: Form, is_neighbors: bool) 
             false => [communicator.peers.size(); 2],
         };
         let [sent_bytes, received_bytes] =
-            Buffers { call, communicator, degrees, root }.bytes(pattern)?;
+            Buffers { call, communicator, degrees, root }.bytes(operation)?;
         let part = Part { function: call.record.function, sent_bytes, received_bytes };
         if form == Form::Persistent {
-            return requests::add(call, (form, place + 2), Operation::Collective(part), None);
+            return requests::add(call, (form, place + 2), Work::Collective(part), None);
         }
         part.count();
         let root = world_root.map_or(u64::MAX, u64::from);
@@ -93,7 +93,7 @@ struct Buffers<'a> {
 
 impl Buffers<'_> {
     /// Those sent and those received.
-    fn bytes(&self, pattern: Pattern) -> Option<[u64; 2]> {
+    fn bytes(&self, operation: Operation) -> Option<[u64; 2]> {
         let Self { call, communicator: Communicator { rank, is_inter, own, .. }, root, .. } = *self;
         let [sources, destinations] = self.degrees;
         let is_root = root == Some(if is_inter { call.mpi.constants.root } else { rank as i32 });
@@ -106,46 +106,48 @@ impl Buffers<'_> {
         let times = |place, ranks: u32| call.bytes(place)?.checked_mul(ranks.into());
         let all = |counts, datatype, ranks| self.sum(counts, datatype, 0..ranks);
         let mine = |counts, datatype| self.sum(counts, datatype, rank..rank + 1);
-        let (sent, received) = match pattern {
-            Pattern::Barrier => return Some([0; 2]),
-            Pattern::Broadcast => {
+        let (sent, received) = match operation {
+            Operation::Barrier => return Some([0; 2]),
+            Operation::Broadcast => {
                 (only(is_root, &|| call.bytes(1)), only(is_member && !is_root, &|| call.bytes(1)))
             }
-            Pattern::Reduce => {
+            Operation::Reduce => {
                 (only(is_member, &|| call.bytes(2)), only(is_root, &|| call.bytes(2)))
             }
-            Pattern::Allreduce | Pattern::Scan => return call.bytes(2).map(|bytes| [bytes; 2]),
-            Pattern::Exscan => (call.bytes(2), only(rank > 0, &|| call.bytes(2))),
-            Pattern::ReduceScatter => (all(2, 3, own.size()), mine(2, 3)),
-            Pattern::ReduceScatterBlock => (times(2, own.size()), call.bytes(2)),
-            Pattern::Gather => (
+            Operation::Allreduce | Operation::Scan => return call.bytes(2).map(|bytes| [bytes; 2]),
+            Operation::Exscan => (call.bytes(2), only(rank > 0, &|| call.bytes(2))),
+            Operation::ReduceScatter => (all(2, 3, own.size()), mine(2, 3)),
+            Operation::ReduceScatterBlock => (times(2, own.size()), call.bytes(2)),
+            Operation::Gather => (
                 only(is_member, &|| call.bytes(if in_place(0) { 4 } else { 1 })),
                 only(is_root, &|| times(4, sources)),
             ),
-            Pattern::Gatherv => (
+            Operation::Gatherv => (
                 only(is_member, &|| if in_place(0) { mine(4, 6) } else { call.bytes(1) }),
                 only(is_root, &|| all(4, 6, sources)),
             ),
-            Pattern::Scatter => (
+            Operation::Scatter => (
                 only(is_root, &|| times(1, destinations)),
                 only(is_member, &|| call.bytes(if in_place(3) { 1 } else { 4 })),
             ),
-            Pattern::Scatterv => (
+            Operation::Scatterv => (
                 only(is_root, &|| all(1, 3, destinations)),
                 only(is_member, &|| if in_place(4) { mine(1, 3) } else { call.bytes(5) }),
             ),
-            Pattern::Allgather => (call.bytes(if in_place(0) { 4 } else { 1 }), times(4, sources)),
-            Pattern::Allgatherv => {
+            Operation::Allgather => {
+                (call.bytes(if in_place(0) { 4 } else { 1 }), times(4, sources))
+            }
+            Operation::Allgatherv => {
                 (if in_place(0) { mine(4, 6) } else { call.bytes(1) }, all(4, 6, sources))
             }
-            Pattern::Alltoall => {
+            Operation::Alltoall => {
                 (times(if in_place(0) { 4 } else { 1 }, destinations), times(4, sources))
             }
-            Pattern::Alltoallv => {
+            Operation::Alltoallv => {
                 let received = all(5, 7, sources);
                 (if in_place(0) { received } else { all(1, 3, destinations) }, received)
             }
-            Pattern::Alltoallw => {
+            Operation::Alltoallw => {
                 let received = self.sum_by_type(5, sources);
                 (if in_place(0) { received } else { self.sum_by_type(1, destinations) }, received)
             }

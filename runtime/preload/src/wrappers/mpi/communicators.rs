@@ -13,7 +13,7 @@ use vtop_abi::segment::Fault;
 use super::library::{Handle, Library, Predefined};
 use super::state::{self, State};
 use super::storage::with_scratch;
-use super::{Call, mix};
+use super::{Call, ignored, mix};
 use crate::{libraries, names, notes, process};
 
 /// Ids repeat after so many alike, so that a program that makes one in every step needs no more room.
@@ -121,7 +121,9 @@ impl Communicator {
 
     fn register(mut self, handle: Handle, parent: u64, name: &[u8]) -> Option<Self> {
         state::with(|state| {
-            let kind = (parent != 0).then(|| mix(parent, hash(self.members(state))));
+            // Where no member is known, different communicators would look alike.
+            let has_members = self.own.world_rank(state, self.rank as i32) != Some(OUTSIDE);
+            let kind = (parent != 0 && has_members).then(|| mix(parent, hash(self.members(state))));
             let id = kind.and_then(|kind| Some(mix(kind, state.next_in(kind)? % MAX_ALIKE)));
             self.id = id.unwrap_or(0);
             if self.id != 0 {
@@ -170,9 +172,35 @@ fn learn(mpi: Library, handle: Handle) -> Option<()> {
 fn describe(mpi: Library, handle: Handle) -> Option<Communicator> {
     let handle = mpi.unless(Predefined::NoCommunicator, handle)?;
     let is_inter = mpi.ask(Query::TestInter, [handle])? != 0;
+    if !can_translate(mpi) {
+        return describe_alone(mpi, handle).filter(|_| !is_inter);
+    }
     let (own, rank) = group(mpi, Query::CommGroup, handle)?;
     let peers = if is_inter { group(mpi, Query::RemoteGroup, handle)?.0 } else { own };
     Some(Communicator { id: 0, own, peers, rank, is_inter })
+}
+
+fn can_translate(mpi: Library) -> bool {
+    use Query::*;
+    [CommGroup, GroupSize, GroupRank, TranslateRanks, FreeGroup].into_iter().all(|it| mpi.has(it))
+}
+
+/// Without MPI's groups, the members are known only of the world and of a communicator of one.
+fn describe_alone(mpi: Library, handle: Handle) -> Option<Communicator> {
+    let count = mpi.ask(Query::CommSize, [handle])? as u32;
+    let world = mpi.predefined(Predefined::World);
+    let (first, step) = match count {
+        _ if handle == world => (0, 1),
+        1 if mpi.ask(Query::TestInter, [handle])? == 0 => {
+            (mpi.ask(Query::CommRank, [world])? as u32, 0)
+        }
+        _ => {
+            process::report(Fault::MpiIncomplete);
+            (OUTSIDE, 0)
+        }
+    };
+    let group = Group { stride: Stride { first, step, count }, listed_at: None };
+    Some(Communicator::within(group, mpi.ask(Query::CommRank, [handle])? as u32))
 }
 
 /// The group that `query` finds for `owner`, and this process's rank in it.
@@ -222,12 +250,14 @@ fn with_world<T>(mpi: Library, work: impl FnOnce(Handle) -> Option<T>) -> Option
 /// Learns the rank, and returns what `MPI_COMM_WORLD` is or would be.
 fn join(mpi: Library) -> Option<Communicator> {
     mpi.join()?;
-    let [count, rank] = with_world(mpi, |world| {
-        Some([
-            mpi.ask(Query::GroupSize, [world])? as u32,
-            mpi.ask(Query::GroupRank, [world])? as u32,
-        ])
-    })?;
+    let both = |queries: [Query; 2], world| {
+        Some([mpi.ask(queries[0], [world])? as u32, mpi.ask(queries[1], [world])? as u32])
+    };
+    let [count, rank] = match mpi.is_running() {
+        true => both([Query::CommSize, Query::CommRank], mpi.predefined(Predefined::World)),
+        false => with_world(mpi, |world| both([Query::GroupSize, Query::GroupRank], world)),
+    }?;
+    ignored::prepare(mpi);
     process::control()?.mpi.rank.store(rank + 1, Relaxed);
     let stride = Stride { first: 0, step: 1, count };
     Some(Communicator::within(Group { stride, listed_at: None }, rank))
@@ -247,7 +277,9 @@ pub fn join_late(mpi: Library) -> Option<()> {
 
 pub fn init(call: &Call) -> Option<i32> {
     call.run_then(|| {
+        let has_session = call.mpi.is_joined();
         let world = join(call.mpi)?;
+        state::expect_concurrency(has_session || call.mpi.is_concurrent());
         world
             .register(call.mpi.predefined(Predefined::World), PREDEFINED, b"MPI_COMM_WORLD")
             .map(drop)
@@ -255,6 +287,7 @@ pub fn init(call: &Call) -> Option<i32> {
 }
 
 pub fn init_session(call: &Call) -> Option<i32> {
+    state::expect_concurrency(true);
     call.run_then(|| {
         let session = call.handle_behind(2)?;
         state::with(|state| state.session.replace(session));

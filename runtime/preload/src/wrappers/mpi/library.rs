@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use vtop_abi::mpi::{Abi, LibraryRecord, Query};
+use vtop_abi::segment::Fault;
 
 use super::SUCCESS;
 
@@ -28,6 +29,7 @@ pub struct Constants {
     pub root: i32,
     cartesian: i32,
     graph: i32,
+    thread_multiple: i32,
     /// In the order of [`Predefined`]. Open MPI's are addresses, so these are their Fortran numbers.
     handles: [u32; Predefined::COUNT],
 }
@@ -60,6 +62,7 @@ static CONSTANTS: [Constants; 3] = [
         root: -4,
         cartesian: 1,
         graph: 2,
+        thread_multiple: 3,
         handles: [0, 1, 2, 1, 0, 14, 0],
     },
     Constants {
@@ -73,6 +76,7 @@ static CONSTANTS: [Constants; 3] = [
         root: -3,
         cartesian: 2,
         graph: 1,
+        thread_multiple: 3,
         handles: [
             0x4400_0000,
             0x4400_0001,
@@ -94,6 +98,7 @@ static CONSTANTS: [Constants; 3] = [
         root: -4,
         cartesian: 211,
         graph: 212,
+        thread_multiple: 4096,
         handles: [0x101, 0x102, 0x100, 0x247, 0x200, 0x3d, 0x110],
     },
 ];
@@ -101,6 +106,15 @@ static CONSTANTS: [Constants; 3] = [
 /// The record of the one library that is followed, once `HANDLES` has its handles.
 static JOINED: AtomicUsize = AtomicUsize::new(0);
 static HANDLES: [AtomicU64; Predefined::COUNT] = [const { AtomicU64::new(0) }; _];
+
+/// The bytes, and whether it was cancelled. MPICH's `mpi.h` begins a status with `count_lo` and
+/// `count_hi_and_cancelled`.
+#[inline(always)]
+fn mpich_head(status: usize) -> (u64, bool) {
+    // SAFETY: its callers have a status.
+    let [low, high] = unsafe { (status as *const [u32; 2]).read() };
+    (u64::from(high >> 1) << 32 | u64::from(low), high & 1 != 0)
+}
 
 #[derive(Clone, Copy)]
 pub struct Library {
@@ -181,10 +195,13 @@ impl Library {
     }
 
     #[inline(always)]
-    fn call<const N: usize>(self, query: Query, given: [usize; N]) -> Option<usize> {
+    pub fn call<const N: usize>(self, query: Query, given: [usize; N]) -> Option<usize> {
         type Function = extern "C" fn(usize, usize, usize, usize, usize) -> usize;
-        let distance = Some(self.record.queries[query as usize]).filter(|&it| it != 0)?;
-        let address = self.address().wrapping_add_signed(distance as isize);
+        if !self.has(query) {
+            crate::process::report(Fault::MpiIncomplete);
+            return None;
+        }
+        let address = self.address().wrapping_add_signed(self.record.queries[query as usize] as _);
         let [a, b, c, d, e] = core::array::from_fn(|at| given.get(at).copied().unwrap_or_default());
         // SAFETY: the planner has found this function, which takes integers and pointers.
         Some((unsafe { transmute::<usize, Function>(address) })(a, b, c, d, e))
@@ -210,12 +227,26 @@ impl Library {
     }
 
     #[inline(always)]
-    pub fn has_sessions(self) -> bool {
-        self.record.queries[Query::SessionGroup as usize] != 0
+    fn is_mpich(self) -> bool {
+        self.record.abi == Abi::Mpich as u32
+    }
+
+    /// An old MPI lacks some, and so does a program that has MPI linked in.
+    #[inline(always)]
+    pub fn has(self, query: Query) -> bool {
+        self.record.queries[query as usize] != 0
+    }
+
+    /// Whether several threads may be in MPI at once.
+    pub fn is_concurrent(self) -> bool {
+        let level =
+            self.has(Query::ThreadLevel).then(|| self.ask(Query::ThreadLevel, [])).flatten();
+        level.is_none_or(|level| level as i32 >= self.constants.thread_multiple)
     }
 
     pub fn is_running(self) -> bool {
-        self.ask(Query::Initialized, []) > Some(0) && self.ask(Query::Finalized, []) == Some(0)
+        self.ask(Query::Initialized, []) > Some(0)
+            && (!self.has(Query::Finalized) || self.ask(Query::Finalized, []) == Some(0))
     }
 
     #[inline(always)]
@@ -243,10 +274,18 @@ impl Library {
         if self.is_open_mpi() {
             // SAFETY: its `mpi.h` ends a status with the bytes, after four `int`s.
             return Some(unsafe { (status as *const u64).add(2).read_unaligned() });
+        } else if self.is_mpich() {
+            return Some(mpich_head(status).0);
         }
-        let given = [status as u64, self.predefined(Predefined::Byte)];
-        let small = self.ask(Query::GetCount, given)? as i32;
-        u64::try_from(small).ok().or_else(|| self.ask(Query::GetElements, given))
+        self.ask(Query::GetElements, [status as u64, self.predefined(Predefined::Byte)])
+    }
+
+    /// `status` must have been filled in by MPI.
+    pub fn was_cancelled(self, status: usize) -> Option<bool> {
+        if self.is_mpich() {
+            return Some(mpich_head(status).1);
+        }
+        Some(self.ask(Query::TestCancelled, [status as u64])? != 0)
     }
 
     /// How many neighbours send to `rank` in the communicator's topology, and how many it sends to.

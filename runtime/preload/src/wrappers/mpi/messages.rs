@@ -10,7 +10,7 @@ use vtop_abi::usage::{self, Key};
 
 use super::communicators::{self, Communicator, Group};
 use super::library::{Library, Status};
-use super::requests::{self, Operation};
+use super::requests::{self, Work};
 use super::state::{self, State};
 use super::{Call, SUCCESS, is_shown, mix};
 use crate::notes;
@@ -164,6 +164,11 @@ impl Incoming {
         Some(Channel { communicator: self.communicator, peer, tag, is_incoming: true })
     }
 
+    /// Wildcards are negative.
+    pub fn matches(&self, found: [i32; 2]) -> bool {
+        [self.source, self.tag].into_iter().zip(found).all(|(it, found)| it < 0 || it == found)
+    }
+
     #[inline]
     pub fn number_at_post(&self, state: &mut State) -> Option<Number> {
         self.channel.filter(|_| state.unnumbered_receives == 0)?.next(state)
@@ -233,12 +238,8 @@ fn transfer(
             receive.arrive(call.mpi, number, call.pointer(last))
         }
         (Form::Blocking, ..) | (_, None, None) => None,
-        (_, Some((it, number)), _) => {
-            requests::add(call, (form, last), Operation::Receive(it), number)
-        }
-        (_, _, Some((it, number))) => {
-            requests::add(call, (form, last), Operation::Send(it), number)
-        }
+        (_, Some((it, number)), _) => requests::add(call, (form, last), Work::Receive(it), number),
+        (_, _, Some((it, number))) => requests::add(call, (form, last), Work::Send(it), number),
     };
     Some(result)
 }
@@ -289,7 +290,7 @@ pub fn send_partitions(call: &Call) -> Option<i32> {
         })?;
         let channel = Channel { communicator: 0, peer, tag: 0, is_incoming: false };
         let message = Outgoing { channel, bytes: each.checked_mul(call.int(1).try_into().ok()?)? };
-        requests::add(call, (Form::Persistent, 8), Operation::Send(message), None)
+        requests::add(call, (Form::Persistent, 8), Work::Send(message), None)
     })
 }
 

@@ -7,6 +7,7 @@
 mod callers;
 mod collectives;
 mod communicators;
+mod ignored;
 mod library;
 mod messages;
 mod requests;
@@ -17,13 +18,14 @@ mod windows;
 use core::mem::transmute;
 use core::sync::atomic::Ordering::Relaxed;
 
+use rustix::thread::{Timespec, nanosleep};
 use vtop_abi::mpi::{self, FUNCTIONS, FunctionRecord, Layer, Membership, Shape};
 use vtop_abi::segment::mode;
 
 pub use self::callers::{CountedCall, forget_layers, screen};
 use self::library::{Handle, Library};
 use super::Wrapped;
-use crate::{probe, process};
+use crate::{probe, process, sandbox};
 
 const SUCCESS: i32 = 0;
 
@@ -91,8 +93,12 @@ impl Call {
             Shape::Cancel => requests::cancel(self),
             Shape::FreeRequest => requests::free(self),
             Shape::Complete { which, has_flag } => requests::complete(self, which, has_flag),
-            Shape::Collective(pattern, form) => collectives::take_part(self, pattern, form, false),
-            Shape::Neighbors(pattern, form) => collectives::take_part(self, pattern, form, true),
+            Shape::Collective(operation, form) => {
+                collectives::take_part(self, operation, form, false)
+            }
+            Shape::Neighbors(operation, form) => {
+                collectives::take_part(self, operation, form, true)
+            }
             Shape::Duplicate { new } => communicators::duplicate(self, new.into()),
             Shape::Derive { new } => communicators::create(self, new.into(), true),
             Shape::Create { new } => communicators::create(self, new.into(), false),
@@ -128,7 +134,12 @@ impl Call {
 
     fn abort(&self) -> Option<i32> {
         let code = u64::from(self.int(1) as u32);
-        process::control()?.mpi.abort.store(Membership::ABORTED | code, Relaxed);
+        let membership = &process::control()?.mpi;
+        membership.abort.store(Membership::ABORTED | code, Relaxed);
+        let is_held = |_: &u64| membership.holds_abort.load(Relaxed) != 0 && !sandbox::is_closed();
+        for _ in (0..Membership::ABORT_PATIENCE_MS / 10).take_while(is_held) {
+            let _ = nanosleep(&Timespec { tv_sec: 0, tv_nsec: 10_000_000 });
+        }
         None
     }
 

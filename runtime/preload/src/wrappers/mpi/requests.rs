@@ -8,11 +8,11 @@ use super::library::{Handle, Library, Status};
 use super::messages::{Incoming, Number, Outgoing};
 use super::state::{self, State};
 use super::storage::with_scratch;
-use super::{Call, SUCCESS};
+use super::{Call, SUCCESS, ignored};
 use crate::process;
 
 #[derive(Clone, Copy)]
-pub enum Operation {
+pub enum Work {
     Send(Outgoing),
     Receive(Incoming),
     Collective(Part),
@@ -20,7 +20,7 @@ pub enum Operation {
 
 #[derive(Clone, Copy)]
 pub struct Request {
-    operation: Operation,
+    work: Work,
     pub number: Option<Number>,
     is_persistent: bool,
     is_active: bool,
@@ -31,7 +31,7 @@ pub struct Request {
 impl Request {
     #[inline]
     fn is_unnumbered_receive(&self) -> bool {
-        self.is_active && self.number.is_none() && matches!(self.operation, Operation::Receive(_))
+        self.is_active && self.number.is_none() && matches!(self.work, Work::Receive(_))
     }
 }
 
@@ -40,16 +40,15 @@ impl Request {
 pub fn add(
     call: &Call,
     (form, place): (Form, usize),
-    operation: Operation,
+    work: Work,
     number: Option<Number>,
 ) -> Option<()> {
     let (handle, is_persistent) = (call.handle_behind(place)?, form == Form::Persistent);
     let request =
-        Request { operation, number, is_persistent, is_active: !is_persistent, is_doubtful: false };
+        Request { work, number, is_persistent, is_active: !is_persistent, is_doubtful: false };
     state::with(|state| {
         // Sends that are over at once all get the same handle, and cannot be cancelled.
-        let is_send =
-            |it: &Request| !it.is_persistent && matches!(it.operation, Operation::Send(_));
+        let is_send = |it: &Request| !it.is_persistent && matches!(it.work, Work::Send(_));
         let shared = state.requests.places(handle).find(|it| is_send(&it.1.value)).map(|it| it.0);
         if let Some(place) = shared.filter(|_| is_send(&request)) {
             state.requests.remove(place);
@@ -76,7 +75,7 @@ pub fn start(call: &Call, count: i32, array: usize) -> Option<i32> {
     with_scratch(count, |handles| {
         copy_handles(call.mpi, array, handles);
         for &handle in handles.iter() {
-            if let Some(Request { operation: Operation::Send(message), number, .. }) =
+            if let Some(Request { work: Work::Send(message), number, .. }) =
                 state::with(|state| activate(state, handle, date))
             {
                 message.show(call, number);
@@ -87,8 +86,8 @@ pub fn start(call: &Call, count: i32, array: usize) -> Option<i32> {
                 // SAFETY: as for the copy. Open MPI replaces a request that it is still using.
                 let now = unsafe { call.mpi.handle_at(array, index) };
                 match state::with(|state| rename(state, handle, now, date)) {
-                    Some(Operation::Send(message)) => message.count(1),
-                    Some(Operation::Collective(part)) => part.count(),
+                    Some(Work::Send(message)) => message.count(1),
+                    Some(Work::Collective(part)) => part.count(),
                     _ => {}
                 }
             }
@@ -102,10 +101,10 @@ fn activate(state: &mut State, handle: Handle, date: u64) -> Option<Request> {
     state.has_unknown_starts |= place.is_none();
     let place = place?;
     let mut request = Some(state.requests.at(place)?.value).filter(|it| !it.is_active)?;
-    request.number = match request.operation {
-        Operation::Send(message) => message.number(state),
-        Operation::Receive(receive) => receive.number_at_post(state),
-        Operation::Collective(_) => None,
+    request.number = match request.work {
+        Work::Send(message) => message.number(state),
+        Work::Receive(receive) => receive.number_at_post(state),
+        Work::Collective(_) => None,
     };
     request.is_active = true;
     state.unnumbered_receives += u32::from(request.is_unnumbered_receive());
@@ -113,14 +112,14 @@ fn activate(state: &mut State, handle: Handle, date: u64) -> Option<Request> {
     Some(request)
 }
 
-fn rename(state: &mut State, old: Handle, new: Handle, date: u64) -> Option<Operation> {
+fn rename(state: &mut State, old: Handle, new: Handle, date: u64) -> Option<Work> {
     let place = state.requests.as_of(old, date)?;
     let request = Some(state.requests.at(place)?.value).filter(|it| it.is_persistent)?;
     if new != old {
         state.requests.remove(place);
         state.requests.add(new, state::dated(request));
     }
-    Some(request.operation)
+    Some(request.work)
 }
 
 pub fn cancel(call: &Call) -> Option<i32> {
@@ -138,7 +137,7 @@ pub fn free(call: &Call) -> Option<i32> {
             let request = state.requests.forget(handle, date)?;
             state.unnumbered_receives -= u32::from(request.is_unnumbered_receive());
             // Nobody will learn whether it was cancelled in time. For a receive that is the rule.
-            let is_receive = matches!(request.operation, Operation::Receive(_));
+            let is_receive = matches!(request.work, Work::Receive(_));
             request
                 .number
                 .filter(|_| request.is_doubtful && is_receive)
@@ -171,7 +170,8 @@ pub fn complete(call: &mut Call, which: Completion, has_flag: bool) -> Option<i3
             |place, index| unsafe { (call.pointer(place) as *const i32).add(index).read() };
         let end = |request: usize, status: usize| {
             let status = first_status.map(|first| first + status * mpi.constants.status_bytes);
-            handles.get(request).and_then(|&handle| end(mpi, handle, date, status));
+            let outcome = status.map_or(Outcome::Ignored, Outcome::Status);
+            handles.get(request).and_then(|&handle| end(mpi, handle, date, outcome));
         };
         match which {
             _ if result != SUCCESS => end_failed(mpi, array, handles, date),
@@ -203,7 +203,7 @@ fn minds_statuses(mpi: Library, form: (Completion, bool), handles: &[Handle], da
         }))
     };
     mpi.is_open_mpi()
-        && (mpi.has_sessions() || !is_test && state::with(has_persistent).unwrap_or(true))
+        && (mpi.has(Query::SessionGroup) || !is_test && state::with(has_persistent).unwrap_or(true))
 }
 
 /// After an error, only a changed handle says for certain that a request is over.
@@ -212,12 +212,30 @@ fn end_failed(mpi: Library, array: usize, handles: &[Handle], date: u64) {
     for (index, &handle) in handles.iter().enumerate() {
         // SAFETY: as for the copy.
         if unsafe { mpi.handle_at(array, index) } != handle {
-            end(mpi, handle, date, None);
+            end(mpi, handle, date, Outcome::Failed);
         }
     }
 }
 
-fn end(mpi: Library, handle: Handle, date: u64, status: Option<usize>) -> Option<()> {
+/// What a call says of a request that it has completed.
+enum Outcome {
+    Status(usize),
+    Ignored,
+    Failed,
+}
+
+/// The status of a receive that Open MPI has completed without giving one.
+fn find_status(mpi: Library, handle: Handle, request: &Request) -> Option<Status> {
+    let Work::Receive(receive) = request.work else { return None };
+    // SAFETY: it was a receive's until the call that has just returned.
+    let status = unsafe { ignored::status_of(handle) }?;
+    // SAFETY: it has been filled in.
+    let fits = receive.matches(unsafe { mpi.source_and_tag(status.as_ptr() as usize) });
+    let is_intact = request.is_persistent || state::with(|state| Some(state.has_one_caller()))?;
+    (is_intact && (fits || request.is_doubtful)).then_some(status)
+}
+
+fn end(mpi: Library, handle: Handle, date: u64, outcome: Outcome) -> Option<()> {
     let request = state::with(|state| {
         let place = state.requests.as_of(handle, date)?;
         let kept = &mut state.requests.at(place)?.value;
@@ -229,17 +247,26 @@ fn end(mpi: Library, handle: Handle, date: u64, status: Option<usize>) -> Option
         state.unnumbered_receives -= u32::from(request.is_unnumbered_receive());
         Some(request)
     })?;
+    let found;
+    let status = match outcome {
+        Outcome::Status(status) => Some(status),
+        Outcome::Ignored => {
+            found = find_status(mpi, handle, &request);
+            found.as_ref().map(|status| status.as_ptr() as usize)
+        }
+        Outcome::Failed => None,
+    };
     let Some(status) = status else {
         // A send stays counted: Open MPI cancels none, and after an error nobody knows.
-        let Operation::Receive(receive) = request.operation else { return None };
+        let Work::Receive(receive) = request.work else { return None };
         return receive.end_unseen(request.number, request.is_doubtful);
     };
-    if request.is_doubtful && mpi.ask(Query::TestCancelled, [status as u64])? != 0 {
-        if let Operation::Send(message) = request.operation {
+    if request.is_doubtful && mpi.was_cancelled(status)? {
+        if let Work::Send(message) = request.work {
             message.count(-1);
         }
         return state::with(|state| request.number.map(|it| it.give_back(state)));
     }
-    let Operation::Receive(receive) = request.operation else { return None };
+    let Work::Receive(receive) = request.work else { return None };
     receive.arrive(mpi, request.number, status)
 }

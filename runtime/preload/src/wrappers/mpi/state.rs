@@ -2,7 +2,7 @@
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, compiler_fence};
 
 use vtop_abi::segment::Fault;
 
@@ -30,6 +30,9 @@ pub struct State {
     pub has_unknown_starts: bool,
     /// One that is open, for a program without `MPI_COMM_WORLD`.
     pub session: Option<Handle>,
+    /// The last thread to take the lock while several could, and how often that has changed.
+    latest_caller: usize,
+    caller_changes: u32,
 }
 
 /// As soon as MPI has freed a handle, another thread may get it. So a call that frees one notes the
@@ -56,21 +59,46 @@ static STATE: Shared = Shared(UnsafeCell::new(State {
     out_of_step: Map::new(),
     has_unknown_starts: false,
     session: None,
+    latest_caller: 0,
+    caller_changes: 0,
 }));
 static OWNER: AtomicUsize = AtomicUsize::new(0);
+static IS_CONCURRENT: AtomicBool = AtomicBool::new(true);
 static DATE: AtomicU64 = AtomicU64::new(0);
+
+/// Below `MPI_THREAD_MULTIPLE`, the program itself keeps its threads' calls apart.
+pub fn expect_concurrency(is_concurrent: bool) {
+    IS_CONCURRENT.store(is_concurrent, Relaxed);
+}
 
 /// Returns `None` at once in a signal handler whose thread holds the lock.
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut State) -> Option<T>) -> Option<T> {
     let thread = core::ptr::from_ref(arch::thread_local()) as usize;
-    if OWNER.compare_exchange(0, thread, Acquire, Relaxed).is_err() {
-        wait_for_lock(thread)?;
+    // An atomic exchange waits for MPI's stores to memory that another rank is reading, which
+    // delays the answer to every message.
+    if !IS_CONCURRENT.load(Relaxed) && OWNER.load(Relaxed) == 0 {
+        OWNER.store(thread, Relaxed);
+        compiler_fence(core::sync::atomic::Ordering::SeqCst);
+    } else {
+        lock(thread)?;
     }
     // SAFETY: this thread has the lock.
     let result = work(unsafe { &mut *STATE.0.get() });
     OWNER.store(0, Release);
     result
+}
+
+#[inline(never)]
+fn lock(thread: usize) -> Option<()> {
+    if OWNER.compare_exchange(0, thread, Acquire, Relaxed).is_err() {
+        wait_for_lock(thread)?;
+    }
+    // SAFETY: this thread has the lock.
+    let state = unsafe { &mut *STATE.0.get() };
+    let has_changed = core::mem::replace(&mut state.latest_caller, thread) != thread;
+    state.caller_changes = state.caller_changes.saturating_add(has_changed.into());
+    Some(())
 }
 
 #[cold]
@@ -115,6 +143,11 @@ impl<T: Copy> Map<Dated<T>> {
 }
 
 impl State {
+    /// No other thread can have begun a message during this one's call.
+    pub fn has_one_caller(&self) -> bool {
+        !IS_CONCURRENT.load(Relaxed) || self.caller_changes <= 1
+    }
+
     /// While vtop was detached, any of them may have been given to something else.
     pub fn forget_handles(&mut self) {
         self.communicators.clear();
