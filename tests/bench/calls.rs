@@ -1,8 +1,8 @@
 //! The time that each tool adds to one call of a small function.
 
-use crate::figures::{Figure, at_least};
+use crate::figures::{Figure, at_least, at_most};
 use crate::harness::compile_words;
-use crate::measure::{Bench, Way};
+use crate::measure::{Bench, Way, XRAY_BYTES_PER_CALL, XRAY_FLAGS};
 
 const SHAPES: [&str; 4] = ["leaf", "nested", "recursive", "indirect"];
 
@@ -12,42 +12,98 @@ pub struct PerCall {
     cpu_ns: f64,
 }
 
-pub fn cost_per_call(bench: &Bench) {
-    let build = |flags: &[&str]| compile_words(&[&["gcc", "-O2", "bench/calls.c"], flags].concat());
-    let plain = build(&[]);
-    for shape in SHAPES {
-        let (uftrace, uftrace_binary) = bench.uftrace(build, &[shape, "100000"]);
-        // Sizes for runs of about the same length.
-        let ways = [
-            (Way::Untraced, &plain, 100_000_000),
-            (Way::Default, &plain, 100_000_000),
-            (Way::Paused, &plain, 100_000_000),
-            (Way::All, &plain, 6_000_000),
-            (uftrace, &uftrace_binary, 2_500_000),
-        ];
-        let round = |_| {
-            ways.map(|(way, binary, calls)| slope(bench, way, binary, shape, bench.size(calls)))
-        };
-        let rounds: Vec<_> = (0..bench.rounds).map(round).collect();
-        let added = |index: usize, of: fn(PerCall) -> f64| {
-            rounds.iter().map(move |round| of(round[index]) - of(round[0]))
-        };
+/// Numbers of calls for runs of about the same length.
+const COUNTED: u64 = 100_000_000;
+const TIMED: u64 = 6_000_000;
+const TIMED_BY_PEER: u64 = 2_500_000;
 
-        let untraced: Figure = rounds.iter().map(|round| round[0].wall_ns).collect();
-        println!("{shape}: {untraced} ns per call untraced. Added ns per call:");
-        for (index, (way, ..)) in ways.iter().enumerate().skip(1) {
-            let wall: Figure = added(index, |cost| cost.wall_ns).collect();
-            let cpu: Figure = added(index, |cost| cost.cpu_ns).collect();
-            println!("  {:<14} wall {wall:28} CPU {cpu}", way.name());
-        }
-        for (index, target) in [(1, 40.0), (3, 2.5)] {
-            // vtop's cost is the numerator here, because noise can take it to zero or below.
-            let pairs = added(index, |cost| cost.wall_ns).zip(added(4, |cost| cost.wall_ns));
-            let share: Figure = pairs.map(|(vtop, uftrace)| vtop / uftrace).collect();
-            let what = format!("{shape}: times less than uftrace, {}", ways[index].0.name());
-            at_least(&what, 1.0 / share.median.max(0.0), target);
-        }
+fn build(compiler: &str, flags: &[&str]) -> String {
+    compile_words(&[&[compiler, "-O2", "-pthread", "bench/calls.c"], flags].concat())
+}
+
+/// A way to run a binary, with the number of calls to make.
+type Variant<'a> = (Way, &'a str, u64);
+
+/// For each round, what each variant costs more than the first.
+struct Added(Vec<Vec<PerCall>>);
+
+impl Added {
+    fn measure(bench: &Bench, shape: &str, variants: &[Variant]) -> Self {
+        let cost =
+            |&(way, binary, calls): &Variant| slope(bench, way, binary, shape, bench.size(calls));
+        Self((0..bench.rounds).map(|_| variants.iter().map(cost).collect()).collect())
     }
+
+    fn wall_ns(&self, variant: usize) -> impl Iterator<Item = f64> {
+        self.0.iter().map(move |round| round[variant].wall_ns - round[0].wall_ns)
+    }
+
+    fn print(&self, name: &str, variant: usize) {
+        let wall: Figure = self.wall_ns(variant).collect();
+        let cpu: Figure = self.0.iter().map(|it| it[variant].cpu_ns - it[0].cpu_ns).collect();
+        println!("  {name:<16} wall {wall:28} CPU {cpu}");
+    }
+
+    fn ratio(&self, variant: usize, other: usize) -> f64 {
+        let pairs = self.wall_ns(variant).zip(self.wall_ns(other));
+        pairs.map(|(variant, other)| variant / other).collect::<Figure>().median
+    }
+}
+
+pub fn cost_per_call(bench: &Bench) {
+    let (plain, clocked) = (build("gcc", &[]), build("gcc", &["-DREADS_CLOCK"]));
+    let xray = build("clang", &XRAY_FLAGS);
+    for shape in SHAPES {
+        let (uftrace, uftrace_binary) = bench.uftrace(|it| build("gcc", it), &[shape, "100000"]);
+        let logged = bench.run(Way::Xray, &[&xray, shape, "100000"]).trace_bytes;
+        assert!(logged / XRAY_BYTES_PER_CALL > 50_000, "XRay records under half of the calls");
+        let variants = [
+            (Way::Untraced, &*plain, COUNTED),
+            (Way::Default, &plain, COUNTED),
+            (Way::Paused, &plain, COUNTED),
+            (Way::All, &plain, TIMED),
+            (uftrace, &uftrace_binary, TIMED_BY_PEER),
+            (Way::Xray, &xray, TIMED_BY_PEER),
+            (Way::Untraced, &clocked, TIMED),
+        ];
+        let added = Added::measure(bench, shape, &variants);
+        println!("{shape}: added ns per call");
+        for (index, &(way, ..)) in variants.iter().enumerate().skip(1) {
+            added.print(if way == Way::Untraced { "two clock reads" } else { way.name() }, index);
+        }
+        for (ours, theirs, target) in [(1, 4, 40.0), (3, 4, 3.0), (3, 5, 3.0)] {
+            let [our_name, their_name] = [ours, theirs].map(|index| variants[index].0.name());
+            // vtop's cost is the numerator here, because noise can take it to zero or below.
+            let advantage = 1.0 / added.ratio(ours, theirs).max(0.0);
+            at_least(
+                &format!("{shape}: {our_name}, times less than {their_name}"),
+                advantage,
+                target,
+            );
+        }
+        at_most(&format!("{shape}: vtop --all, times two clock reads"), added.ratio(3, 6), 1.4);
+    }
+}
+
+/// Every thread makes all the calls, so a cost that is flat gives the same figure for any number.
+pub fn on_every_core(bench: &Bench) {
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let [one, all] = [1, cores].map(|threads| {
+        let binary = build("gcc", &[&format!("-DTHREADS={threads}")]);
+        let variants = [
+            (Way::Untraced, &*binary, COUNTED),
+            (Way::Default, &binary, COUNTED),
+            (Way::All, &binary, TIMED),
+        ];
+        let added = Added::measure(bench, "indirect", &variants);
+        println!("{threads} threads: added ns per call");
+        [1, 2].map(|index| {
+            added.print(variants[index].0.name(), index);
+            added.wall_ns(index).collect::<Figure>().median
+        })
+    });
+    at_most("vtop: ns more on every core than on one", all[0] - one[0], 0.2);
+    at_most("vtop --all: times as much on every core as on one", all[1] / one[1], 1.1);
 }
 
 /// The difference between a long run and a short one, which leaves out start-up.

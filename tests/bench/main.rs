@@ -17,6 +17,7 @@ mod measure;
 mod mpi;
 mod nodes;
 mod openmp;
+mod programs;
 mod regions;
 mod resources;
 mod screen;
@@ -31,8 +32,10 @@ use workloads::Workload;
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 21] = [
+const SECTIONS: &[Section] = &[
     ("calls", calls::cost_per_call),
+    ("cores", calls::on_every_core),
+    ("programs", programs::slowdown),
     ("wrappers", wrappers::cost_per_pair),
     ("regions", regions::cost_per_region),
     ("mpi", mpi::round_trip),
@@ -61,7 +64,8 @@ fn main() -> ExitCode {
     let is_chosen = |name: &str| names.is_empty() || names.iter().any(|part| name.contains(part));
     let chosen: Vec<_> = SECTIONS.iter().filter(|(name, _)| is_chosen(name)).collect();
     if chosen.is_empty() {
-        eprintln!("no such benchmark; there are: {}", SECTIONS.map(|(name, _)| name).join(", "));
+        let names: Vec<_> = SECTIONS.iter().map(|(name, _)| *name).collect();
+        eprintln!("no such benchmark; there are: {}", names.join(", "));
         return ExitCode::FAILURE;
     }
     // Cargo passes `--bench` for `cargo bench` and not for `cargo test --bench bench`.

@@ -12,6 +12,8 @@ pub const TRACE: &str = "trace";
 
 /// An entry and an exit record.
 const UFTRACE_BYTES_PER_CALL: u64 = 32;
+pub const XRAY_BYTES_PER_CALL: u64 = 64;
+pub const XRAY_FLAGS: [&str; 2] = ["-fxray-instrument", "-fxray-instruction-threshold=1"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Way {
@@ -25,6 +27,8 @@ pub enum Way {
     /// On a binary built with `-pg`.
     UftraceRebuilt,
     Heaptrack,
+    /// On a binary built with [`XRAY_FLAGS`].
+    Xray,
 }
 
 impl Way {
@@ -38,6 +42,7 @@ impl Way {
             Self::UftracePatching => "uftrace -P .",
             Self::UftraceRebuilt => "uftrace, -pg",
             Self::Heaptrack => "heaptrack",
+            Self::Xray => "XRay",
         }
     }
 }
@@ -96,6 +101,14 @@ impl Bench {
             Way::UftraceRebuilt => uftrace(&[]),
             Way::Heaptrack => {
                 sandbox.command(&[&["heaptrack", "-o", &format!("{TRACE}/heap")], program].concat())
+            }
+            Way::Xray => {
+                fs::create_dir(sandbox.path(TRACE)).unwrap();
+                let mode = "patch_premain=true xray_mode=xray-basic";
+                let mut command = sandbox.command(program);
+                command.env("XRAY_OPTIONS", format!("{mode} xray_logfile_base={TRACE}/"));
+                command.env("XRAY_BASIC_OPTIONS", "func_duration_threshold_us=0");
+                command
             }
         };
         command.env("XDG_CACHE_HOME", sandbox.path("cache"));

@@ -22,15 +22,24 @@ pub enum Workload {
 }
 
 impl Workload {
-    /// With `-O2` and `flags`. The program takes a number of units of work.
-    pub fn build(self, flags: &[&str]) -> String {
-        let (host, package, prefix) = match self {
-            Self::Lua => ("bench/lua_host.c", "lua-src", "lua-5.4"),
-            Self::Sqlite => ("bench/sqlite_host.c", "libsqlite3-sys", "sqlite3"),
+    /// Where its sources are.
+    pub fn directory(self) -> PathBuf {
+        let (package, prefix) = match self {
+            Self::Lua => ("lua-src", "lua-5.4"),
+            Self::Sqlite => ("libsqlite3-sys", "sqlite3"),
         };
         let has_prefix =
             |path: &PathBuf| path.file_name().unwrap().to_string_lossy().starts_with(prefix);
-        let directory = entries(&package_directory(package)).into_iter().find(has_prefix).unwrap();
+        entries(&package_directory(package)).into_iter().find(has_prefix).unwrap()
+    }
+
+    /// With `-O2` and `flags`. The program takes a number of units of work.
+    pub fn build(self, flags: &[&str]) -> String {
+        let host = match self {
+            Self::Lua => "bench/lua_host.c",
+            Self::Sqlite => "bench/sqlite_host.c",
+        };
+        let directory = self.directory();
         let files = entries(&directory);
         let sources = files.iter().filter_map(|path| path.to_str());
         let sources = sources.filter(|path| path.ends_with(".c") && !path.ends_with("wasi-vfs.c"));
@@ -104,7 +113,7 @@ fn compare(bench: &Bench, ways: &[(Way, &String)], units: u64, rounds: usize) ->
         for (&(way, binary), outcome) in ways.iter().zip(&mut outcomes) {
             outcome.runs.push(bench.run(way, &[binary, &units.to_string()]));
             match way {
-                Way::Untraced | Way::Heaptrack => {}
+                Way::Untraced | Way::Heaptrack | Way::Xray => {}
                 Way::UftracePatching | Way::UftraceRebuilt => outcome.calls = bench.uftrace_calls(),
                 Way::Default | Way::Paused | Way::CallsOnly | Way::All => {
                     let report = bench.report();
