@@ -24,8 +24,10 @@ const ALLOWANCE: u64 = 1 << 27;
 const FIRST_ALLOWANCE: u64 = ALLOWANCE / 8;
 /// The price doubles with every so many ticks of debt.
 const DOUBLING_SHIFT: u32 = 23;
-const MAX_DOUBLINGS: u64 = 11;
-/// How many calls a function can save up for.
+const MAX_DOUBLINGS: u64 = 13;
+/// From here on the thread runs thousands of functions, and cannot afford the usual calls of each.
+const CROWDED_DOUBLINGS: u32 = 11;
+/// How many calls a function can save up for, unless the thread is crowded.
 const SAVINGS: u32 = 16;
 /// A call of this many ticks, about 100 µs, is always worth timing.
 const SLOW_CALL: u64 = 1 << 18;
@@ -42,14 +44,15 @@ pub fn begin(pacing: &Pacing, now: u64, seed: u32, is_first_thread: bool) {
 /// one was picked.
 #[inline]
 pub fn charge(pacing: &Pacing, slot: &Slot, now: u64) -> u8 {
-    let (price, in_debt) = charge_thread(pacing, now);
+    let (price, debt) = charge_thread(pacing, now);
+    let crowding = ((debt >> DOUBLING_SHIFT) as u32).saturating_sub(CROWDED_DOUBLINGS);
     let old_level = slot.level.load(Relaxed);
     // The collector cuts a countdown short when a function has calmed down.
     let forced = old_level > 0 && slot.was_forced();
     let mut level = if forced { old_level / 2 } else { old_level };
 
     let coarse_now = (now >> COARSE_SHIFT) as u32;
-    let limit = price.saturating_mul(SAVINGS);
+    let limit = price.saturating_mul(SAVINGS >> crowding);
     let mut savings = coarse_now.wrapping_sub(slot.paid_until.load(Relaxed));
     if savings > limit {
         let excess = limit.leading_zeros() - savings.leading_zeros();
@@ -58,8 +61,8 @@ pub fn charge(pacing: &Pacing, slot: &Slot, now: u64) -> u8 {
     }
     if savings >= price {
         savings -= price;
-    } else if in_debt && level < MAX_LEVEL {
-        level = (level + 2).min(MAX_LEVEL);
+    } else if debt > 0 && level < MAX_LEVEL {
+        level = (level + 2 + crowding as u8).min(MAX_LEVEL);
         savings = price;
     }
     slot.paid_until.store(coarse_now.wrapping_sub(savings), Relaxed);
@@ -71,9 +74,9 @@ pub fn charge(pacing: &Pacing, slot: &Slot, now: u64) -> u8 {
     if forced { 0 } else { old_level }
 }
 
-/// Returns the price in coarse ticks, and whether the thread is over its allowance.
+/// Returns the price in coarse ticks, and by how much the thread is over its allowance.
 #[inline]
-fn charge_thread(pacing: &Pacing, now: u64) -> (u32, bool) {
+fn charge_thread(pacing: &Pacing, now: u64) -> (u32, u64) {
     let debt_per_call = calibration::cost_ticks() * DEBT_PER_COST;
     let paid_until = pacing.paid_until.load(Relaxed).max(now.saturating_sub(ALLOWANCE));
     let paid_until = (paid_until + debt_per_call).min(now + (MAX_DOUBLINGS << DOUBLING_SHIFT));
@@ -81,7 +84,7 @@ fn charge_thread(pacing: &Pacing, now: u64) -> (u32, bool) {
     let debt = paid_until.saturating_sub(now);
     let price = (debt_per_call << (debt >> DOUBLING_SHIFT) >> COARSE_SHIFT) as u32;
     pacing.price.store(price, Relaxed);
-    (price, debt > 0)
+    (price, debt)
 }
 
 /// Charges what else a timed call has cost.
