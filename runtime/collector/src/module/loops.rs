@@ -6,6 +6,9 @@
 
 use std::ops::Range;
 
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
+
 /// Deeper loops count as the one around them.
 const MAX_DEPTH: usize = 16;
 
@@ -104,14 +107,19 @@ impl Graph {
 
     /// The sets of `nodes`, which are in order, whose members lie on a cycle together.
     fn cycles(&self, nodes: &[usize], entries: &[usize]) -> Vec<Vec<usize>> {
-        let edges =
-            nodes.iter().flat_map(|&from| self.successors[from].iter().map(move |&to| (from, to)));
-        let inner = edges.filter(|(_, to)| {
-            nodes.binary_search(to).is_ok() && entries.binary_search(to).is_err()
-        });
-        let graph = petgraph::graphmap::DiGraphMap::<_, ()>::from_edges(inner);
-        let mut sets = petgraph::algo::kosaraju_scc(&graph);
-        sets.retain(|set| set.len() > 1 || graph.contains_edge(set[0], set[0]));
+        let mut graph = DiGraph::<(), ()>::with_capacity(nodes.len(), 2 * nodes.len());
+        let indices: Vec<_> = nodes.iter().map(|_| graph.add_node(())).collect();
+        for (&from, &index) in nodes.iter().zip(&indices) {
+            let inner =
+                self.successors[from].iter().filter(|to| entries.binary_search(to).is_err());
+            for to in inner.filter_map(|to| nodes.binary_search(to).ok()) {
+                graph.add_edge(index, indices[to], ());
+            }
+        }
+        let mut sets: Vec<Vec<_>> = (kosaraju_scc(&graph).iter())
+            .filter(|set| set.len() > 1 || graph.contains_edge(set[0], set[0]))
+            .map(|set| set.iter().map(|member| nodes[member.index()]).collect())
+            .collect();
         sets.iter_mut().for_each(|set| set.sort_unstable());
         sets
     }
