@@ -171,7 +171,7 @@ prop_compose! {
             pid: n[0] as u32, tid: n[1] as u32, name, started_ns: n[2], ended_ns, folded: n[3],
             last_seen: last_seen.map(|(at_ns, stack)| LastSeen { at_ns, stack }),
             times: ThreadTimes {
-                busy_ns: n[4], runnable_ns: n[5], idle_ns: n[6], timing_ns: n[7], overhead_ns: n[8],
+                busy_ns: n[4], runnable_ns: n[5], idle_ns: n[6], timing_ns: n[7], overhead_ns: n[8], hidden_ns: n[8] / 2,
             },
             regions: regions.into_iter().collect(),
             paths: paths.into_iter().map(path).collect(),

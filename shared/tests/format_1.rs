@@ -58,6 +58,7 @@ fn thread() -> Thread {
             idle_ns: 53,
             timing_ns: 54,
             overhead_ns: 55,
+            hidden_ns: 0,
         },
         regions: FromIterator::from_iter([(STEP, step), (MAIN, RegionStats::default())]),
         paths: FromIterator::from_iter([(

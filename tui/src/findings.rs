@@ -130,7 +130,7 @@ impl Facts<'_> {
     }
 
     fn overhead(&self) -> Option<Finding> {
-        let share = self.overview.times.overhead().filter(|&share| share > HIGH_OVERHEAD)?;
+        let share = self.overview.overhead().filter(|&share| share > HIGH_OVERHEAD)?;
         let sentence = format!("Tracing slows the program by ~{}.", text::whole_percent(share));
         Some(Finding { rule: Rule::Overhead, sentence, region: None, share })
     }

@@ -2,6 +2,7 @@
 
 use std::mem::replace;
 
+use super::runtime_cost::RuntimeCost;
 use crate::events::ThreadState;
 use crate::profile::{ThreadTimes, WaitReason};
 
@@ -60,6 +61,7 @@ pub(super) struct ThreadClock {
     stopped_ns: u64,
     timing_cost: u64,
     reported_timing_ns: u64,
+    pub runtime: RuntimeCost,
     /// Time on a CPU, and waiting for one, that no sample stands for yet.
     pub unsampled_busy_ns: u64,
     pub unsampled_runnable_ns: u64,
@@ -80,6 +82,7 @@ impl ThreadClock {
             stopped_ns: 0,
             timing_cost: 0,
             reported_timing_ns: 0,
+            runtime: RuntimeCost::default(),
             unsampled_busy_ns: 0,
             unsampled_runnable_ns: 0,
         }
@@ -185,6 +188,7 @@ impl ThreadClock {
 
     pub fn take_timing_cost(&mut self, times: &mut ThreadTimes) {
         let timing_ns = self.timing_cost >> COST_FRACTION_BITS;
+        times.add_hidden_cost(self.runtime.take(timing_ns));
         let timing_ns = timing_ns.wrapping_sub(replace(&mut self.reported_timing_ns, timing_ns));
         times.add(&ThreadTimes { timing_ns, overhead_ns: timing_ns, ..ThreadTimes::default() });
     }

@@ -20,6 +20,7 @@ mod launches;
 mod named;
 mod reasons;
 mod recorder;
+mod runtime_cost;
 mod samples;
 mod shares;
 mod spinning;
@@ -45,7 +46,7 @@ pub use self::stream::{Operation, StreamAggregator};
 use self::suspended::Suspended;
 use crate::events::{EventBlock, ThreadState};
 use crate::ids::{ImageKey, ThreadKey};
-use crate::profile::{LastSeen, Profile, Thread, ThreadTimes, TimeBasis, WaitReason};
+use crate::profile::{LastSeen, Profile, Thread, TimeBasis, WaitReason};
 
 /// How many of the innermost regions say where a thread was last seen.
 const LAST_SEEN_DEPTH: usize = 8;
@@ -142,7 +143,17 @@ impl ThreadAggregator {
 
     /// Adds a cost of vtop's that the aggregator cannot see.
     pub fn add_overhead(&mut self, overhead_ns: u64) {
-        self.summary.times.add(&ThreadTimes { overhead_ns, ..ThreadTimes::default() });
+        self.summary.times.add_hidden_cost(overhead_ns);
+    }
+
+    /// The least that wrappers have cost.
+    pub fn add_wrapper_cost(&mut self, cost_ns: u64) {
+        self.clock.runtime.add_wrapped(cost_ns);
+    }
+
+    /// The time that a sample in vtop's library stands for.
+    pub fn found_in_runtime(&mut self, weight_ns: u64) {
+        self.clock.runtime.add_sampled(weight_ns);
     }
 
     /// What the thread does from now on.

@@ -78,6 +78,22 @@ pub struct Overview {
     pub calls: u64,
     pub threads: u64,
     pub times: ThreadTimes,
+    longest_lifetime_ns: u64,
+}
+
+impl Overview {
+    /// How much longer the program took than it would have alone: 0.02 is 2%. An estimate.
+    ///
+    /// Threads that work side by side share the cost. One that only waits for them shares none.
+    pub fn overhead(&self) -> Option<f64> {
+        let ThreadTimes { busy_ns, runnable_ns, timing_ns, hidden_ns, overhead_ns, .. } =
+            self.times;
+        let traced_ns = busy_ns.saturating_add(runnable_ns).max(self.longest_lifetime_ns);
+        let with_hidden_ns = traced_ns.saturating_sub(timing_ns);
+        // The hidden cost is modelled, and may exceed the whole of a very short time.
+        let alone_ns = with_hidden_ns.saturating_sub(hidden_ns).max(with_hidden_ns / 4);
+        (alone_ns > 0).then(|| overhead_ns as f64 / alone_ns as f64)
+    }
 }
 
 impl Profile {
@@ -127,6 +143,8 @@ impl Profile {
             overview.calls = calls.fold(overview.calls, u64::saturating_add);
             overview.threads = overview.threads.saturating_add(thread.folded.max(is_new.into()));
             overview.times.add(&thread.times);
+            let lifetime_ns = thread.times.lifetime_ns() / thread.folded.max(1);
+            overview.longest_lifetime_ns = overview.longest_lifetime_ns.max(lifetime_ns);
         }
         overview
     }

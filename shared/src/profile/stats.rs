@@ -62,6 +62,8 @@ pub struct ThreadTimes {
     pub timing_ns: u64,
     /// An estimate of all that vtop cost the thread: timing, counting, samples and waits for the collector.
     pub overhead_ns: u64,
+    /// The part of that which regions' times include: all but `timing_ns` and the waits.
+    pub hidden_ns: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -196,7 +198,11 @@ impl Thread {
 
 impl ThreadTimes {
     pub fn add(&mut self, other: &Self) {
-        add_fields!(self, other: busy_ns, runnable_ns, idle_ns, timing_ns, overhead_ns);
+        add_fields!(self, other: busy_ns, runnable_ns, idle_ns, timing_ns, overhead_ns, hidden_ns);
+    }
+
+    pub fn add_hidden_cost(&mut self, hidden_ns: u64) {
+        self.add(&Self { hidden_ns, overhead_ns: hidden_ns, ..Self::default() });
     }
 
     pub fn lifetime_ns(&self) -> u64 {
@@ -212,12 +218,6 @@ impl ThreadTimes {
     pub fn idle_rate(&self) -> Option<f64> {
         let lifetime_ns = self.lifetime_ns();
         (lifetime_ns > 0).then(|| self.idle_ns as f64 / lifetime_ns as f64)
-    }
-
-    /// How much longer the threads took than they would have alone: 0.02 is 2%. An estimate.
-    pub fn overhead(&self) -> Option<f64> {
-        let alone_ns = self.thread_time_ns();
-        (alone_ns > 0).then(|| self.overhead_ns as f64 / alone_ns as f64)
     }
 }
 

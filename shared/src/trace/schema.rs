@@ -60,7 +60,7 @@ record!(Communicator: name, ranks);
 record!(Thread: pid, tid, name, started_ns, ended_ns, folded, last_seen, times, regions, paths,
     callers, counters, schedule, usage, births, stream, gpu_launches, loops, serves_mpi);
 record!(LastSeen: at_ns, stack);
-record!(ThreadTimes: busy_ns, runnable_ns, idle_ns, timing_ns, overhead_ns);
+record!(ThreadTimes: busy_ns, runnable_ns, idle_ns, timing_ns, overhead_ns, hidden_ns);
 record!(RegionStats: calls, timed_calls, thinned, self_ns, total_ns, self_estimated_ns,
     total_estimated_ns, waiting_ns, durations, work_ns, work_is_estimate);
 record!(PathStats: timed_calls, self_ns, estimated_ns);

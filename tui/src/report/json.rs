@@ -172,16 +172,16 @@ pub fn write_rows<'a>(
     doubts: &[String],
 ) -> io::Result<()> {
     let rows: Vec<_> = rows.collect();
-    let times = profile.overview(Scope::All).times;
+    let overview = profile.overview(Scope::All);
     let notices = profile.notices.iter().map(|notice| &notice.0).chain(doubts);
     let report = Report {
         version: VERSION,
         complete,
         start_ns: profile.span.start_ns,
         elapsed_ns: profile.span.duration_ns(),
-        idle_rate: times.idle_rate(),
+        idle_rate: overview.times.idle_rate(),
         lost_events: profile.lost_events,
-        overhead: times.overhead(),
+        overhead: overview.overhead(),
         notices: notices.map(String::as_str).collect(),
         regions: regions(profile, rows.iter().copied())
             .into_iter()

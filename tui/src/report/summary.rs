@@ -138,7 +138,7 @@ fn overview(profile: &Profile) -> String {
         text::full_count(overview.calls),
         if overview.calls == 1 { "" } else { "s" },
         percent(overview.times.idle_rate()),
-        text::estimate(percent(overview.times.overhead()), true),
+        text::estimate(percent(overview.overhead()), true),
         text::full_count(profile.lost_events),
     )
 }

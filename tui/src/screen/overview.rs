@@ -23,8 +23,8 @@ pub fn draw(canvas: &mut Canvas, area: &mut Rect, model: &Model) {
     let percent = |fraction| text::percent(fraction) + "%";
     let times = figures.overview.times;
     let calls = or_unmeasured(figures.rates, |rates| text::count(rates.calls_per_second as u64));
-    let overhead = text::estimate(or_unmeasured(times.overhead(), percent), true);
-    let is_costly = times.overhead().is_some_and(|overhead| overhead > HIGH_OVERHEAD);
+    let overhead = text::estimate(or_unmeasured(figures.overview.overhead(), percent), true);
+    let is_costly = figures.overview.overhead().is_some_and(|overhead| overhead > HIGH_OVERHEAD);
     let lost = model.shown().lost_events;
     let lost_style = if lost > 0 { theme.loss() } else { PLAIN };
 

@@ -182,7 +182,7 @@ impl Account {
         self.sums[SystemTime as usize].known += system_ns;
         self.sums[UserTime as usize].known += cpu_ns.saturating_sub(system_ns);
         self.doubt(&[UserTime, SystemTime]);
-        thread.times.overhead_ns += std::mem::take(&mut self.overhead_ns) * u64::from(!is_paused);
+        thread.times.add_hidden_cost(std::mem::take(&mut self.overhead_ns) * u64::from(!is_paused));
         self.summaries += i64::from(!is_paused);
         self.was_paused |= is_paused;
         thread.schedule.cpu = self.cpu;

@@ -9,16 +9,15 @@ use super::events::{Reader, Source};
 use super::ledger::Ledger;
 use super::mpi;
 use super::mpi_threads::Role;
-use super::space::Space;
+use super::space::{Place, Space};
 use super::usage::Tallies;
 use super::user::{self, Banks};
 use crate::notices;
 use crate::perf::{SAMPLE_COST_NS, StackCopy};
 use crate::segment::Area;
 
-/// What the program pays for a counted call and a recorded switch, as measured in a
-/// virtual machine. They go only into the estimate of the overhead.
-const COUNTED_CALLS_PER_NS: u64 = 3;
+/// What the program pays for a recorded switch, as measured in a virtual machine. It goes only into
+/// the estimate of the overhead.
 const SWITCH_COST_NS: u64 = 1800;
 /// A sample stands for at most this many periods, where some were dropped or fell in the kernel.
 const MAX_PERIODS_PER_SAMPLE: u64 = 4;
@@ -134,6 +133,9 @@ impl Thread {
         if stack.is_some() {
             ledger.walker.charge_loops(weight_ns, &mut self.aggregator.summary, &mut ledger.next);
         }
+        if matches!(space.place(copy.registers.instruction), Place::Runtime | Place::Thunk { .. }) {
+            self.aggregator.found_in_runtime(weight_ns.min(period_ns));
+        }
         self.aggregator.add_overhead(SAMPLE_COST_NS);
     }
 
@@ -200,7 +202,7 @@ impl Thread {
         let (Some(area), Some(space)) = (&self.area, space) else { return };
         self.tallies.read(area, space, ledger, &mut self.aggregator, at_ns);
         self.banks.read(area, space, ledger, &mut self.aggregator);
-        let (catalog, mut all_calls) = (&mut ledger.aggregator.catalog, 0);
+        let (catalog, mut all_calls, mut functions) = (&mut ledger.aggregator.catalog, 0, 0);
         self.counters.read(area, |index, slot, calls| {
             if ledger.run.paused {
                 return true;
@@ -218,9 +220,10 @@ impl Thread {
                 ledger.next.notices.insert(notices::unplaced_calls());
             }
             all_calls += calls;
+            functions += 1;
             true
         });
-        self.aggregator.add_overhead(all_calls / COUNTED_CALLS_PER_NS);
+        self.aggregator.add_overhead(counting_cost_ns(all_calls, functions));
     }
 
     pub fn force_counters(&self) {
@@ -265,4 +268,14 @@ impl Thread {
         }
         self.area
     }
+}
+
+/// The processor hides most of a stub's work in a small loop. The more functions are in use, the
+/// more often a stub misses its caches and predictors. The figures are fitted to the benchmark.
+fn counting_cost_ns(calls: u64, functions: u64) -> u64 {
+    const LEAST_PS: u64 = 150;
+    const PER_DOUBLING_PS: u64 = 110;
+    const ALWAYS_CACHED_FUNCTIONS: u64 = 16;
+    let doublings = (functions / ALWAYS_CACHED_FUNCTIONS).max(1).ilog2();
+    calls.saturating_mul(LEAST_PS + PER_DOUBLING_PS * u64::from(doublings)) / 1000
 }

@@ -91,7 +91,7 @@ impl Tallies {
         }
         if !ledger.run.paused {
             add_to_counters(&usage, &mut ledger.next.counters, &mut thread.summary.counters);
-            thread.add_overhead(cost_ns(&usage));
+            thread.add_wrapper_cost(cost_ns(&usage));
             thread.summary.usage.add(&usage);
         }
     }

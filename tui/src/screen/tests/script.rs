@@ -41,7 +41,7 @@ pub fn second(second: u64) -> Profile {
         let times = ThreadTimes {
             busy_ns: (1000 - idle_ms) * MS,
             idle_ns: idle_ms * MS,
-            overhead_ns: 20 * MS,
+            overhead_ns: 15 * MS,
             ..ThreadTimes::default()
         };
         let (pid, tid) = (48213, 48213 + key.serial);
