@@ -1,14 +1,11 @@
 //! What the built `libvtop.so` must be like to load into any program, checked on its machine code.
 
-#![cfg(target_arch = "x86_64")]
+#[cfg_attr(target_arch = "aarch64", path = "library/aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "library/x86_64.rs")]
+mod processor;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use iced_x86::{
-    Code, CpuidFeature, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory,
-    Register,
-};
-use object::elf::R_X86_64_RELATIVE;
 use object::{File, Object, ObjectSection, ObjectSymbol, RelocationFlags, SymbolKind};
 
 /// Where the program's code enters the runtime with live values in its vector registers.
@@ -22,10 +19,16 @@ struct Function<'a> {
     code: &'a [u8],
 }
 
-impl Function<'_> {
-    fn instructions(&self) -> impl Iterator<Item = Instruction> {
-        Decoder::with_ip(64, self.code, self.address, DecoderOptions::NONE).into_iter()
-    }
+struct Instruction {
+    address: u64,
+    /// Where it calls or jumps to, if that can be told.
+    target: Option<u64>,
+    /// Or any other register than the general ones.
+    uses_vectors: bool,
+    is_trap: bool,
+    /// It does not decode, or calls something unknown. An indirect jump is no such thing: it goes back
+    /// to the program, or through a table within its function.
+    is_opaque: bool,
 }
 
 struct Library<'a> {
@@ -47,7 +50,7 @@ impl<'a> Library<'a> {
             (address, Function { name: symbol.name().unwrap(), address, code })
         });
         let pointers = (file.dynamic_relocations().unwrap())
-            .filter(|(_, it)| it.flags() == RelocationFlags::Elf { r_type: R_X86_64_RELATIVE })
+            .filter(|(_, it)| it.flags() == RelocationFlags::Elf { r_type: processor::RELATIVE })
             .map(|(address, it)| (address, it.addend().cast_unsigned()));
         Self { functions: functions.collect(), pointers: pointers.collect() }
     }
@@ -58,7 +61,7 @@ impl<'a> Library<'a> {
         let mut found: Vec<_> = entries.iter().copied().map(named).collect();
         let mut searched = 0;
         while let Some(&function) = found.get(searched) {
-            for target in function.instructions().filter_map(|it| self.target(&it)) {
+            for target in self.instructions(function).filter_map(|it| it.target) {
                 let (_, callee) = self.functions.range(..=target).next_back().unwrap();
                 let is_new = found.iter().all(|it| it.address != callee.address);
                 if is_new && callee.name != SAVES_REGISTERS {
@@ -70,22 +73,16 @@ impl<'a> Library<'a> {
         found
     }
 
-    fn target(&self, instruction: &Instruction) -> Option<u64> {
-        match instruction.flow_control() {
-            FlowControl::IndirectCall | FlowControl::IndirectBranch => {
-                let pointer = self.pointers.get(&instruction.ip_rel_memory_address());
-                pointer.copied().filter(|_| instruction.is_ip_rel_memory_operand())
-            }
-            _ => Some(instruction.near_branch_target()).filter(|&target| target != 0),
-        }
+    fn instructions(&self, function: &Function) -> impl Iterator<Item = Instruction> + use<> {
+        processor::decode(function.code, function.address, &self.pointers).into_iter()
     }
 
     /// Each function and address, among those reachable, at which `is_wrong` holds.
     fn find(&self, entries: &[&str], is_wrong: impl Fn(&Instruction) -> bool) -> Vec<String> {
         let mut places = Vec::new();
         for function in self.reachable_from(entries) {
-            let wrong = function.instructions().filter(&is_wrong);
-            places.extend(wrong.map(|it| format!("{} at {:#x}", function.name, it.ip())));
+            let wrong = self.instructions(function).filter(&is_wrong);
+            places.extend(wrong.map(|it| format!("{} at {:#x}", function.name, it.address)));
         }
         places
     }
@@ -105,46 +102,34 @@ fn assert_not_on_timed_path(is_wrong: impl Fn(&Instruction) -> bool) {
 
 #[test]
 fn the_timed_path_uses_no_vector_or_x87_register() {
-    assert_not_on_timed_path(|instruction| {
-        use CpuidFeature::{FPU, FPU287, FPU387, FXSR, XSAVE};
-        let is_other = |it: Register| !(it.is_gpr() || it.is_segment_register() || it.is_ip());
-        let mut factory = InstructionInfoFactory::new();
-        factory.info(instruction).used_registers().iter().any(|it| is_other(it.register()))
-            || (instruction.cpuid_features().iter())
-                .any(|feature| matches!(feature, FPU | FPU287 | FPU387 | FXSR | XSAVE))
-    });
+    assert_not_on_timed_path(|instruction| instruction.uses_vectors);
 }
 
 /// Every panic ends in the panic handler's trap, however much of the way there is inlined.
 #[test]
 fn the_timed_path_reaches_no_panic() {
-    assert_not_on_timed_path(|instruction| instruction.code() == Code::Ud2);
+    assert_not_on_timed_path(|instruction| instruction.is_trap);
 }
 
 /// The two tests above hold only for the code that they can see.
 #[test]
 fn all_of_the_timed_path_can_be_followed() {
     let library = Library::new(&file());
-    // An indirect jump goes back to the program, or through a table within its function.
-    let is_opaque = |it: &Instruction| {
-        it.is_invalid()
-            || (it.flow_control() == FlowControl::IndirectCall && library.target(it).is_none())
-    };
-    assert_eq!(library.find(&TIMED_ENTRIES, is_opaque), [""; 0]);
+    assert_eq!(library.find(&TIMED_ENTRIES, |it| it.is_opaque), [""; 0]);
     let reached = library.reachable_from(&TIMED_ENTRIES);
-    for name in ["on_enter", "on_exit", "find_or_add", "await_collector"] {
+    for name in ["on_enter", "on_exit", "find_or_add", "claim"] {
         assert!(reached.iter().any(|function| function.name.contains(name)), "{name}");
     }
 }
 
 #[test]
-fn the_library_has_one_import_and_exports_only_entry_points() {
+fn the_library_imports_only_from_the_loader_and_exports_only_entry_points() {
     let file = file();
     let names = |are_undefined: bool| -> BTreeSet<_> {
         let symbols = file.dynamic_symbols().filter(|it| it.is_undefined() == are_undefined);
         symbols.map(|symbol| symbol.name().unwrap()).collect()
     };
-    assert_eq!(names(true), ["_r_debug"].into());
+    assert_eq!(Vec::from_iter(names(true)), processor::IMPORTS);
     let mut exports = names(false);
     for (prefix, count) in [("VT_User_", 26), ("vt_user_", 3 * 26), ("VT_USER_", 28), ("apex_", 25)]
     {
