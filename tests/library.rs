@@ -117,7 +117,7 @@ fn all_of_the_timed_path_can_be_followed() {
     let library = Library::new(&file());
     assert_eq!(library.find(&TIMED_ENTRIES, |it| it.is_opaque), [""; 0]);
     let reached = library.reachable_from(&TIMED_ENTRIES);
-    for name in ["on_enter", "on_exit", "find_or_add", "claim"] {
+    for name in ["on_enter", "on_exit", "find_or_add", "await_collector"] {
         assert!(reached.iter().any(|function| function.name.contains(name)), "{name}");
     }
 }

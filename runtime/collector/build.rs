@@ -4,10 +4,11 @@ use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-const SOURCES: [&str; 8] = [
+const SOURCES: [&str; 9] = [
     "src/arch",
     "src/module",
     "src/plan",
+    "../../shared/abi/src/arch",
     "../../shared/abi/src/hook.rs",
     "../../shared/abi/src/plan.rs",
     "../../shared/abi/src/segment.rs",

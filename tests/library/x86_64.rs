@@ -23,7 +23,11 @@ pub fn decode(code: &[u8], address: u64, pointers: &BTreeMap<u64, u64>) -> Vec<I
         Instruction {
             address: it.ip(),
             target,
-            uses_vectors: factory.info(&it).used_registers().iter().any(|it| is_other(it.register()))
+            uses_vectors: factory
+                .info(&it)
+                .used_registers()
+                .iter()
+                .any(|it| is_other(it.register()))
                 || it.cpuid_features().iter().any(is_other_unit),
             is_trap: it.code() == Code::Ud2,
             is_opaque: it.is_invalid()

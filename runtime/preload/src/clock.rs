@@ -54,7 +54,8 @@ fn ask_kernel() -> Option<u64> {
     let arguments = [CLOCK_MONOTONIC_RAW, time.as_mut_ptr() as usize, 0, 0];
     // SAFETY: `time` has the layout of a `timespec`, and is read only if the kernel has filled it in.
     let [seconds, nanoseconds] = unsafe {
-        (system::call(system::CLOCK_GETTIME, arguments) == 0).then(|| time.assume_init())?
+        let result = arch::with_system_calls(|| system::call(system::CLOCK_GETTIME, arguments));
+        (result == 0).then(|| time.assume_init())?
     };
     Some(seconds * 1_000_000_000 + nanoseconds)
 }

@@ -114,13 +114,13 @@ fn observe_system_call(call: &Arguments) -> Option<u64> {
         system::EXIT_GROUP => process::exiting(first),
         // The only way out of a strict sandbox.
         system::EXIT if sandbox::is_closed() => process::exiting(first),
-        system::FORK => cloning(0),
+        _ if Some(number) == system::FORK => cloning(0),
         system::CLONE => cloning(first),
         // Its flags are behind a pointer that may be bad, and parking is harmless for a thread.
         system::CLONE3 => thread::park(),
         system::PRCTL => sandbox::observe_prctl(first, second, third),
         system::CLOSE => files::forget(first),
-        system::DUP2 | system::DUP3 => files::forget(second),
+        _ if number == system::DUP3 || Some(number) == system::DUP2 => files::forget(second),
         system::CLOSE_RANGE => files::forget_all(),
         system::SECCOMP => sandbox::observe_seccomp(first, second, third),
         _ => {}
@@ -144,6 +144,8 @@ extern "C" fn fork() -> c_int {
     let child = unsafe { original::<extern "C" fn() -> c_int>(Hook::Fork)() };
     if child < 0 {
         process::expect_children(-1);
+    } else if child == 0 {
+        process::make_sure_of_wipe();
     }
     // A child joins now, before it can lose the means to.
     thread::claim();

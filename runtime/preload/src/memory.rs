@@ -3,7 +3,8 @@
 use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_char, c_void};
 
-use rustix::mm::{self, MapFlags, ProtFlags};
+use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
+use vtop_abi::MAP_ALIGN;
 
 pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 const PRIVATE: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
@@ -62,6 +63,26 @@ impl Drop for Mapping {
 pub unsafe fn blank(address: *mut c_void, bytes: usize) {
     // SAFETY: as the caller promises.
     let _ = unsafe { mm::mmap_anonymous(address, bytes, READ_WRITE, PRIVATE | MapFlags::FIXED) };
+}
+
+/// Makes a second mapping of a shared file, from the offset of an existing one and of any length.
+///
+/// # Safety
+/// [`MAP_ALIGN`] bytes of the file must be mapped at `address`, and serve no other purpose.
+pub unsafe fn map_again(address: *mut c_void, bytes: usize) -> Option<*mut c_void> {
+    let moving = MremapFlags::MAYMOVE;
+    // SAFETY: both ways leave the old mapping as it is.
+    unsafe {
+        mm::mremap(address, 0, bytes, moving).ok().or_else(|| {
+            // qemu-user refuses a length of zero.
+            let keeping = moving | MremapFlags::DONTUNMAP;
+            let address = mm::mremap(address, MAP_ALIGN, MAP_ALIGN, keeping).ok()?;
+            let start = Mapping { address, bytes: MAP_ALIGN };
+            let whole = mm::mremap(address, MAP_ALIGN, bytes, moving).ok()?;
+            start.leak();
+            Some(whole)
+        })
+    }
 }
 
 /// A C string of fewer than `N` bytes.

@@ -5,10 +5,10 @@ use rustix::mm::{self, Advice, MprotectFlags};
 use vtop_abi::plan::{Edit, Imports, Origin, Placement, Plan, Range};
 use vtop_abi::segment::{Refusal, slot_offset};
 
-use crate::arch::{self, PAGE_BYTES, STUB_REACH};
+use crate::arch::{self, PAGE_BYTES, STUB_REACH, page_bytes};
 use crate::memory::Mapping;
 use crate::visit::Places;
-use crate::{hooks, wrappers};
+use crate::{hooks, loader, wrappers};
 
 const EXECUTABLE: MprotectFlags = MprotectFlags::READ.union(MprotectFlags::EXEC);
 /// The lowest address that the kernel lets a process map, by default.
@@ -27,10 +27,10 @@ pub fn apply(plan: &Plan<'_>, bias: u64, first_slot: u32) -> Result<Mapping, Ref
     if plan.hooks.is_empty() && arch::has_shadow_stack() {
         return Err(Refusal::ShadowStack);
     }
-    let span =
-        Range { start: bias.wrapping_add(plan.span.start), end: bias.wrapping_add(plan.span.end) };
-    let bytes = (plan.code.len() + size_of_val(plan.covered)).next_multiple_of(PAGE_BYTES);
-    let mut stubs = map_near(span, bytes).ok_or(Refusal::NoRoomForStubs)?;
+    let [span, reached] = [plan.span, arch::reached(plan)]
+        .map(|it| Range { start: bias.wrapping_add(it.start), end: bias.wrapping_add(it.end) });
+    let bytes = (plan.code.len() + size_of_val(plan.covered)).next_multiple_of(page_bytes());
+    let mut stubs = map_near(span, reached, bytes).ok_or(Refusal::NoRoomForStubs)?;
     populate(stubs.address as u64, stubs.bytes);
     install(plan, &mut stubs, bias, first_slot).map(|()| stubs)
 }
@@ -56,6 +56,8 @@ fn install(
 ) -> Result<(), Refusal> {
     let placement = placement(stubs, bias, first_slot);
     fill(stubs.as_mut_slice(), plan, &placement).ok_or(Refusal::CodeDiffers)?;
+    let start = placement.code_address;
+    arch::publish_code([Range { start, end: start + plan.code.len() as u64 }].into_iter());
     protect_stubs(stubs, EXECUTABLE).ok_or(Refusal::CodeNotWritable)?;
     with_writable_text(plan, bias, || write_edits(plan, &placement))
 }
@@ -80,11 +82,18 @@ fn with_writable_text(
     bias: u64,
     write: impl FnOnce() -> Result<(), Refusal>,
 ) -> Result<(), Refusal> {
-    let written = match protect(plan.text, bias, EXECUTABLE | MprotectFlags::WRITE) {
-        true => write(),
+    let written = match protect(plan, bias, EXECUTABLE | MprotectFlags::WRITE) {
+        true => {
+            let written = write();
+            arch::publish_code(plan.edits.iter().map(|edit| {
+                let start = bias.wrapping_add(edit.address);
+                Range { start, end: start + u64::from(edit.bytes) }
+            }));
+            written
+        }
         false => Err(Refusal::CodeNotWritable),
     };
-    protect(plan.text, bias, EXECUTABLE);
+    protect(plan, bias, EXECUTABLE);
     written
 }
 
@@ -130,7 +139,7 @@ fn bypass_stand_ins(plan: &Plan<'_>, stubs: &mut Mapping, bias: u64) -> Option<(
 /// For a module that is not patched, but whose calls into others are to be timed.
 pub fn keep_covered_only(plan: &Plan<'_>) -> Option<Mapping> {
     let mut mapping =
-        Mapping::anonymous(size_of_val(plan.covered).max(1).next_multiple_of(PAGE_BYTES))?;
+        Mapping::anonymous(size_of_val(plan.covered).max(1).next_multiple_of(page_bytes()))?;
     copy_covered(mapping.as_mut_slice(), plan)?;
     Some(mapping)
 }
@@ -150,6 +159,7 @@ fn fill(stubs: &mut [u8], plan: &Plan<'_>, placement: &Placement) -> Option<()> 
         timed_entry: arch::timed_entry as *const () as u64,
         hooks: hooks::entries(),
         wrappers: if is_glibc { wrappers::entries::<true>() } else { wrappers::entries::<false>() },
+        wrapper_frames: arch::wrapper_frames(),
     };
     copy_to_start(stubs, plan.code)?;
     copy_to_start(stubs, bytemuck::bytes_of(&imports))?;
@@ -157,35 +167,37 @@ fn fill(stubs: &mut [u8], plan: &Plan<'_>, placement: &Placement) -> Option<()> 
     placement.link_code(stubs, plan.fixups)
 }
 
-/// Just below the module if possible. Above it, the far end comes first, which leaves an
-/// executable's heap the most room to grow.
-fn map_near(span: Range, bytes: usize) -> Option<Mapping> {
-    let page = |address: u64| address & !(PAGE_BYTES as u64 - 1);
-    let lowest = span.end.saturating_sub(STUB_REACH).max(LOWEST_ADDRESS);
-    let highest = (span.start + STUB_REACH).saturating_sub(bytes as u64);
-    let downwards = |from: u64, to: u64| {
-        let next = |address: &u64| address.checked_sub(SEARCH_STEP);
-        core::iter::successors(Some(page(from)), next).take_while(move |&address| address >= to)
-    };
-    downwards(span.start.saturating_sub(bytes as u64), lowest)
-        .chain(downwards(highest, span.end))
-        .filter_map(|hint| Mapping::anonymous_near(hint, bytes))
+/// Just below the module if possible. Above it, an executable's heap is left the most room to grow,
+/// and so is the stack above the libraries.
+fn map_near(span: Range, reached: Range, bytes: usize) -> Option<Mapping> {
+    let lowest = reached.end.saturating_sub(STUB_REACH).max(LOWEST_ADDRESS);
+    let highest = (reached.start + STUB_REACH).saturating_sub(bytes as u64);
+    let steps = |room: u64| (0..=room / SEARCH_STEP).map(|step| step * SEARCH_STEP);
+    let below = span.start.saturating_sub(bytes as u64);
+    let after = span.end.next_multiple_of(vtop_abi::MAP_ALIGN as u64);
+    let is_among_libraries = span.start.abs_diff(loader::own_code().start) < 2 * STUB_REACH;
+    let above = |distance| if is_among_libraries { after + distance } else { highest - distance };
+    (steps(below.saturating_sub(lowest)).map(|distance| below - distance))
+        .chain(steps(highest.saturating_sub(after)).map(above))
+        .filter_map(|hint| Mapping::anonymous_near(hint & !(page_bytes() as u64 - 1), bytes))
         .find(|mapping| (lowest..=highest).contains(&(mapping.address as u64)))
 }
 
 fn pages(range: Range, bias: u64) -> (u64, usize) {
-    let start = bias.wrapping_add(range.start) & !(PAGE_BYTES as u64 - 1);
+    let start = bias.wrapping_add(range.start) & !(page_bytes() as u64 - 1);
     (
         start,
-        (bias.wrapping_add(range.end).wrapping_sub(start) as usize).next_multiple_of(PAGE_BYTES),
+        (bias.wrapping_add(range.end).wrapping_sub(start) as usize).next_multiple_of(page_bytes()),
     )
 }
 
-fn protect(text: &[Range], bias: u64, access: MprotectFlags) -> bool {
-    text.iter().all(|&range| {
+fn protect(plan: &Plan<'_>, bias: u64, access: MprotectFlags) -> bool {
+    let guard = MprotectFlags::from_bits_retain(plan.text_guard);
+    plan.text.iter().all(|&range| {
         let (start, bytes) = pages(range, bias);
         // SAFETY: these are the module's code segments, which stay readable and executable.
-        unsafe { mm::mprotect(start as _, bytes, access) }.is_ok()
+        let allows = |access| unsafe { mm::mprotect(start as _, bytes, access) }.is_ok();
+        allows(access | guard) || (!guard.is_empty() && allows(access))
     })
 }
 

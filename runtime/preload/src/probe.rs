@@ -377,10 +377,12 @@ fn await_collector(control: &Control, area: Area) -> bool {
     if is_collector_dead(control) {
         return false;
     }
-    // A handler's calls within the stall would have no time.
-    let _blocked = thread::SignalsBlocked::new();
-    let _stall = Stall::begin(Some(area));
-    wait_for_collector(control, || area.room() >= ADAPTIVE_RESERVE)
+    arch::with_system_calls(|| {
+        // A handler's calls within the stall would have no time.
+        let _blocked = thread::SignalsBlocked::new();
+        let _stall = Stall::begin(Some(area));
+        wait_for_collector(control, || area.room() >= ADAPTIVE_RESERVE)
+    })
 }
 
 fn is_collector_dead(control: &Control) -> bool {

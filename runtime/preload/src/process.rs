@@ -14,6 +14,7 @@ use vtop_abi::message::{Birth, SegmentReply, kind};
 use vtop_abi::names::NameTable;
 use vtop_abi::segment::{CONTROL_BYTES, Control, Fault, Geometry, life, mode};
 
+use crate::arch::OwnPages;
 use crate::link::Link;
 use crate::memory::{self, Mapping, READ_WRITE, SetAtStart};
 use crate::retired::Retired;
@@ -21,18 +22,18 @@ use crate::{
     arch, calibration, clock, descriptors, modules, names, sandbox, sites, thread, wrappers,
 };
 
-/// The kernel zeroes this page in a child, however it was forked.
-#[repr(C, align(4096))]
+/// The kernel zeroes this in a child, however it was forked.
+#[repr(C)]
 struct Identity {
     control: AtomicPtr<Control>,
     /// This process has tried to join the run.
     settled: AtomicBool,
 }
 
-const _: () = assert!(size_of::<Identity>() == arch::PAGE_BYTES);
-
-static IDENTITY: Identity =
-    Identity { control: AtomicPtr::new(ptr::null_mut()), settled: AtomicBool::new(false) };
+static IDENTITY: OwnPages<Identity> = OwnPages(Identity {
+    control: AtomicPtr::new(ptr::null_mut()),
+    settled: AtomicBool::new(false),
+});
 /// The same as in [`IDENTITY`], but a child inherits it.
 static LAST_CONTROL: AtomicPtr<Control> = AtomicPtr::new(ptr::null_mut());
 static RETIRED: Retired = Retired::new();
@@ -50,7 +51,7 @@ const MAPPED_BYTES: usize = CONTROL_BYTES + MAP_ALIGN;
 #[inline]
 pub fn control() -> Option<&'static Control> {
     // SAFETY: the pointer is null or a mapping that is never removed, and the fields are atomics.
-    unsafe { IDENTITY.control.load(Relaxed).as_ref() }
+    unsafe { IDENTITY.0.control.load(Relaxed).as_ref() }
 }
 
 /// The control block of this process or, before it has joined, of its parent.
@@ -106,6 +107,7 @@ pub fn watch_clone(function: usize, flags: usize) -> usize {
     const CLONE_VM_OR_SETTLS: usize = 0x100 | 0x80000;
     extern "C" fn run(argument: usize) -> c_int {
         let function = arch::thread_local().cloned_function.get();
+        make_sure_of_wipe();
         thread::claim();
         // SAFETY: this is the type of what `clone` takes, and it is not null.
         let status =
@@ -128,8 +130,9 @@ pub fn own_pid() -> u32 {
 pub fn start(link: &Link, executable: Option<BorrowedFd<'_>>, command: &[u8]) -> Option<()> {
     let identity = ptr::from_ref(&IDENTITY).cast_mut().cast();
     // SAFETY: the page holds nothing else, and all zeroes is a valid `Identity`.
-    unsafe { mm::madvise(identity, arch::PAGE_BYTES, Advice::LinuxWipeOnFork) }.ok()?;
+    unsafe { mm::madvise(identity, size_of_val(&IDENTITY), Advice::LinuxWipeOnFork) }.ok()?;
     wrappers::forget_in_children();
+    arch::prepare_counter();
     let address_space = getrlimit(Resource::As).current.unwrap_or(u64::MAX);
     link.send(kind::STARTED, own_pid().into(), address_space, command, executable)?;
     let (reply, segment) = receive_segment(link)?;
@@ -147,8 +150,8 @@ pub fn start(link: &Link, executable: Option<BorrowedFd<'_>>, command: &[u8]) ->
 
 /// Gives up the shared memory, once the code has been restored.
 pub fn leave() {
-    IDENTITY.settled.store(true, Relaxed);
-    IDENTITY.control.store(ptr::null_mut(), Relaxed);
+    IDENTITY.0.settled.store(true, Relaxed);
+    IDENTITY.0.control.store(ptr::null_mut(), Relaxed);
     if let Some(control) = nearest_control() {
         names::inherit(&control.names, &FORMER_NAMES);
         let address = LAST_CONTROL.swap(ptr::null_mut(), Relaxed).cast();
@@ -164,7 +167,7 @@ pub fn bring_names(control: &Control) {
 /// In a child of `fork` that has not done so yet: leaves the parent's memory and gets its own.
 /// Signals must be blocked.
 pub fn settle() {
-    if IDENTITY.settled.swap(true, Relaxed) {
+    if IDENTITY.0.settled.swap(true, Relaxed) {
         return;
     }
     let joined = is_following().then(|| descriptors::with_two_spare(ask_as_child)?).flatten();
@@ -186,8 +189,17 @@ pub fn settle() {
     }
 }
 
+/// For a child that has just been forked. qemu-user agrees to zero its [`Identity`], and does not.
+pub fn make_sure_of_wipe() {
+    if is_settled() && !owns_memory() {
+        IDENTITY.0.control.store(ptr::null_mut(), Relaxed);
+        IDENTITY.0.settled.store(false, Relaxed);
+        wrappers::forget_blocks();
+    }
+}
+
 pub fn is_settled() -> bool {
-    IDENTITY.settled.load(Relaxed)
+    IDENTITY.0.settled.load(Relaxed)
 }
 
 fn ask_as_child() -> Option<(SegmentReply, Mapping)> {
@@ -224,7 +236,7 @@ fn adopt(reply: SegmentReply, segment: Mapping) {
     IMAGE.store(reply.image, Relaxed);
     PID.store(own_pid(), Relaxed);
     LAST_CONTROL.store(address, Relaxed);
-    IDENTITY.settled.store(true, Relaxed);
-    IDENTITY.control.store(address, Relaxed);
+    IDENTITY.0.settled.store(true, Relaxed);
+    IDENTITY.0.control.store(address, Relaxed);
     announce_change(control);
 }

@@ -87,7 +87,7 @@ fn add(return_address: u64, slot: u32) -> Option<u32> {
     let (module, address) = match slot {
         CALIBRATION_SLOT => (0, 0),
         // glibc is patched all the same, for its hooks.
-        _ if arch::has_shadow_stack() => return None,
+        _ if !arch::can_use_thunks() => return None,
         _ if return_address == arch::openmp::body_return_address() => (0, 0),
         _ => modules::find_covering(return_address)?,
     };

@@ -41,7 +41,7 @@ pub unsafe fn collector(envp: *const *const c_char, line: &mut [u8]) -> Option<&
         let child = system::call(system::CLONE, [0; 4]);
         if child == 0 {
             if system::call(system::CLONE, [SIGCHLD, 0, 0, 0]) == 0 {
-                system::call(system::DUP2, [input.as_raw_fd() as usize, STDOUT, 0, 0]);
+                system::call(system::DUP3, [input.as_raw_fd() as usize, STDOUT, 0, 0]);
                 let words = [c"env", c"vtop", c"collect", c"--preloaded"].map(CStr::as_ptr);
                 let argv =
                     [words[0], words[1], words[2], words[3], pid.as_ptr().cast(), ptr::null()];

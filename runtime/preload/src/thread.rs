@@ -9,7 +9,6 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
-use rustix::mm::{self, MremapFlags};
 use vtop_abi::MAP_ALIGN;
 use vtop_abi::event::{Event, Ring};
 use vtop_abi::segment::{
@@ -253,8 +252,7 @@ fn claim_free_area(control: &Control) -> Option<Area> {
     Some(claimed)
 }
 
-/// Maps an area without a descriptor: `mremap` from a length of zero makes a second mapping of the
-/// same file, from the offset of an existing one and of any length.
+/// Maps an area without a descriptor.
 fn map_area(control: &Control, index: usize) -> Option<Area> {
     let (entry, earlier) = MAPPED.get(..=index)?.split_last()?;
     if let Some(mapped) = NonNull::new(entry.load(Relaxed)) {
@@ -269,8 +267,8 @@ fn map_area(control: &Control, index: usize) -> Option<Area> {
         .map_or((first, index), |(mapped, between)| (mapped.wrapping_add(area_bytes), between));
     let skipped_bytes = skipped * area_bytes;
     let bytes = skipped_bytes + area_bytes + MAP_ALIGN;
-    // SAFETY: a length of zero leaves the old mapping as it is.
-    let address = unsafe { mm::mremap(start.cast(), 0, bytes, MremapFlags::MAYMOVE) }.ok()?;
+    // SAFETY: this is the part that reaches into the next area.
+    let address = unsafe { memory::map_again(start.cast(), bytes) }?;
     if skipped > 0 {
         drop(Mapping { address, bytes: skipped_bytes });
     }

@@ -5,6 +5,7 @@
 
 #![cfg_attr(not(test), no_std)]
 
+pub mod arch;
 pub mod environment;
 pub mod event;
 pub mod gpu;

@@ -9,29 +9,12 @@
 //! applies the fixups, checks every edit's original bytes and only then writes the edits. A module
 //! address here is one of the ELF file (`p_vaddr`), without the load bias.
 //!
-//! An x86-64 stub, with its fixups in angle brackets:
-//!
-//! ```text
-//! stub:   push rax
-//!         mov  rax, fs:[<ThreadPointerOffset>]        ; the thread's area
-//!         dec  dword [rax + <SlotOffset>]
-//!         pop  rax
-//!         js   timed
-//! resume: ...the displaced instructions...
-//!         jmp  <Module>
-//!
-//! timed:  push rax
-//!         push rdi
-//!         mov  edi, <SlotOffset>                      ; plus COUNT_ONLY where it applies
-//!         lea  rax, [rip + resume]
-//!         jmp  [rip + Imports::timed_entry]
-//! ```
-//!
-//! A hook's stub is `jmp [rip + Imports::hooks[n]]`, and its [`HookEntry`] says where the displaced
-//! instructions are.
+//! [`crate::arch`] draws a stub. That of a hook only jumps to one of [`Imports::hooks`], and its
+//! [`HookEntry`] says where the displaced instructions are.
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::arch::{WRAPPER_FRAMES, add_to_field};
 use crate::hook::Hook;
 use crate::mpi::Layer;
 use crate::wrapper::Wrapper;
@@ -51,12 +34,13 @@ pub struct Imports {
     pub timed_entry: u64,
     pub hooks: [u64; Hook::ALL.len()],
     pub wrappers: [u64; Wrapper::COUNT],
+    pub wrapper_frames: [u64; WRAPPER_FRAMES],
 }
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Header {
-    /// All of the module's segments: the code must be within reach of both ends.
+    /// All of the module's segments.
     pub span: Range,
     /// A multiple of 8.
     pub code_bytes: u32,
@@ -68,7 +52,8 @@ pub struct Header {
     pub islands: u32,
     pub origins: u32,
     /// A [`Layer`].
-    pub mpi_layer: u64,
+    pub mpi_layer: u32,
+    pub text_guard: u32,
 }
 
 /// Module addresses from `start` up to, but without, `end`.
@@ -79,7 +64,7 @@ pub struct Range {
     pub end: u64,
 }
 
-/// What the runtime adds to a 32-bit field of the code, wrapping around.
+/// What the runtime adds to a field of the code: 32 bits, or the operand of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum FixupKind {
@@ -109,7 +94,7 @@ pub struct Edit {
     pub original: [u8; Edit::MAX_BYTES],
     pub replacement: [u8; Edit::MAX_BYTES],
     pub bytes: u8,
-    /// Offset in `replacement` of a 32-bit field that gains the code's address less the load bias,
+    /// Offset in `replacement` of a field that gains the code's address less the load bias,
     /// or [`Edit::NO_FIXUP`].
     pub fixup_at: u8,
 }
@@ -178,6 +163,8 @@ pub struct Plan<'a> {
     pub covered: &'a [Range],
     /// The readable and executable segments, in address order. Every edit lies in their pages.
     pub text: &'a [Range],
+    /// What the loader adds to their protection, where the processor has it.
+    pub text_guard: u32,
     pub hooks: &'a [HookEntry],
     pub origins: Origins<'a>,
     pub mpi_layer: Layer,
@@ -194,7 +181,8 @@ impl<'a> Plan<'a> {
         let header: &Header = take(&mut bytes, 1)?.first()?;
         Some(Self {
             span: header.span,
-            mpi_layer: Layer::of(header.mpi_layer as u32),
+            mpi_layer: Layer::of(header.mpi_layer),
+            text_guard: header.text_guard,
             code: take(&mut bytes, header.code_bytes)?,
             fixups: take(&mut bytes, header.fixups)?,
             edits: take(&mut bytes, header.edits)?,
@@ -213,7 +201,8 @@ impl<'a> Plan<'a> {
         let code_bytes = self.code.len().next_multiple_of(8);
         write(bytemuck::bytes_of(&Header {
             span: self.span,
-            mpi_layer: self.mpi_layer as u64,
+            mpi_layer: self.mpi_layer as u32,
+            text_guard: self.text_guard,
             code_bytes: code_bytes as u32,
             fixups: self.fixups.len() as u32,
             edits: self.edits.len() as u32,
@@ -251,11 +240,11 @@ impl Placement {
         const SLOT_OFFSET: u32 = FixupKind::SlotOffset as u32;
         fixups.iter().try_for_each(|fixup| {
             let addend = match fixup.kind {
-                MODULE => self.bias.wrapping_sub(self.code_address) as u32,
-                SLOT_OFFSET => self.first_slot_offset,
-                _ => self.thread_pointer_offset as u32,
+                MODULE => self.bias.wrapping_sub(self.code_address),
+                SLOT_OFFSET => self.first_slot_offset.into(),
+                _ => self.thread_pointer_offset as u64,
             };
-            add_to_field(code, fixup.at as usize, addend)
+            add_to_field(code.get_mut(fixup.at as usize..)?, addend)
         })
     }
 
@@ -263,14 +252,8 @@ impl Placement {
     pub fn link_edit(&self, edit: &Edit) -> [u8; Edit::MAX_BYTES] {
         let mut bytes = edit.replacement;
         // `NO_FIXUP` is out of range, and changes nothing.
-        let addend = self.code_address.wrapping_sub(self.bias) as u32;
-        add_to_field(&mut bytes, edit.fixup_at.into(), addend);
+        let addend = self.code_address.wrapping_sub(self.bias);
+        bytes.get_mut(edit.fixup_at.into()..).and_then(|field| add_to_field(field, addend));
         bytes
     }
-}
-
-fn add_to_field(bytes: &mut [u8], at: usize, addend: u32) -> Option<()> {
-    let field = bytes.get_mut(at..)?.first_chunk_mut()?;
-    *field = u32::from_le_bytes(*field).wrapping_add(addend).to_le_bytes();
-    Some(())
 }

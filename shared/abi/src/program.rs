@@ -12,14 +12,14 @@ use rustix::fs::{self, Access, CWD, FileType, Mode, OFlags};
 use rustix::io::{Errno, pread};
 use rustix::process::{self, Resource};
 
+use crate::arch::ELF_MACHINE;
+
 /// The runtime takes about a quarter of this much address space.
 pub const MIN_ADDRESS_SPACE: u64 = 128 << 20;
 /// The kernel's own limit on scripts that name scripts as their interpreter.
 const MAX_INTERPRETERS: usize = 5;
 /// The kernel reads this much of a file to find its format.
 pub const HEAD_BYTES: usize = 256;
-#[cfg(target_arch = "x86_64")]
-const ELF_MACHINE: u16 = 62;
 const ELF_64_LITTLE_ENDIAN: &[u8] = b"\x7fELF\x02\x01";
 const PROGRAM_HEADER_BYTES: usize = 56;
 const PT_INTERP: u32 = 3;

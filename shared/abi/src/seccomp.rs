@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-#[cfg(target_arch = "x86_64")]
-const AUDIT_ARCH: u32 = 0xc000_003e;
+use crate::arch::AUDIT_ARCH;
+
 /// `BPF_MAXINSNS`.
 pub const MAX_INSTRUCTIONS: usize = 4096;
 
@@ -72,43 +72,7 @@ fn is_fatal(action: u32) -> bool {
 }
 
 /// Every system call that the runtime and the loading of it make once a program is under way.
-#[cfg(target_arch = "x86_64")]
-pub const USED: &[u32] = &[
-    0,   // read
-    2,   // open
-    3,   // close
-    5,   // fstat
-    9,   // mmap
-    10,  // mprotect
-    11,  // munmap
-    14,  // rt_sigprocmask
-    15,  // rt_sigreturn
-    17,  // pread64
-    21,  // access
-    25,  // mremap
-    28,  // madvise
-    35,  // nanosleep
-    39,  // getpid
-    41,  // socket
-    42,  // connect
-    46,  // sendmsg
-    47,  // recvmsg
-    51,  // getsockname
-    52,  // getpeername
-    54,  // setsockopt
-    55,  // getsockopt
-    89,  // readlink
-    102, // getuid
-    104, // getgid
-    107, // geteuid
-    108, // getegid
-    186, // gettid
-    193, // fgetxattr
-    228, // clock_gettime
-    257, // openat
-    262, // newfstatat
-    302, // prlimit64
-];
+pub const USED: &[u32] = crate::arch::USED_SYSTEM_CALLS;
 
 #[cfg(test)]
 mod tests {

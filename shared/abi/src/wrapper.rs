@@ -4,13 +4,12 @@
 //! instructions it then runs the wrapper, which calls them:
 //!
 //! ```text
-//! resume:   lea  r11, [rip + original]
-//!           movq xmm0, r11                    ; no wrapped function takes a floating-point argument
-//!           movq xmm1, rsp
-//!           jmp  [rip + Imports::wrappers[n]]
+//! resume:   ...go to Imports::wrappers[n], with `original` and the return slot's address...
 //!           Preamble
 //! original: ...the displaced instructions...
 //! ```
+//!
+//! Those two come in the first floating-point registers, where no wrapped function takes an argument.
 //!
 //! Some stubs of locks may go straight to `original`. A lone thread (see
 //! [`crate::segment::AreaHeader::is_alone`]) waits for no free mutex of its own process, and releases

@@ -40,7 +40,7 @@ impl Cache {
     /// `inputs` is all that an entry depends on, but for the planner itself.
     pub fn key(inputs: impl Hash) -> u128 {
         let mut hasher = Xxh3::new();
-        (env!("VTOP_PLANNER_FINGERPRINT"), inputs).hash(&mut hasher);
+        (env!("VTOP_PLANNER_FINGERPRINT"), crate::arch::variant(), inputs).hash(&mut hasher);
         hasher.digest128()
     }
 

@@ -149,14 +149,26 @@ impl<'a> Elf<'a> {
         string_at(strings, self.dynamic_value(elf::DT_SONAME)? as usize)
     }
 
-    pub fn build_id(&self) -> Option<&'a [u8]> {
+    fn notes(&self) -> impl Iterator<Item = object::read::elf::Note<'a, Header>> {
         (self.program_headers.iter())
             .filter_map(|header| header.notes(LE, self.reader).ok()?)
             .flat_map(|notes| notes.map_while(Result::ok))
+    }
+
+    pub fn build_id(&self) -> Option<&'a [u8]> {
+        self.notes()
             .find(|note| {
                 note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID
             })
             .map(|note| note.desc())
+    }
+
+    /// A 32-bit property from `.note.gnu.property`.
+    #[cfg_attr(target_arch = "x86_64", expect(dead_code, reason = "none matters there"))]
+    pub fn property(&self, kind: u32) -> Option<u32> {
+        let mut properties = (self.notes().filter_map(|note| note.gnu_properties(LE)))
+            .flat_map(|properties| properties.map_while(Result::ok));
+        properties.find(|property| property.pr_type() == kind)?.data_u32(LE).ok()
     }
 
     pub fn entry(&self) -> u64 {

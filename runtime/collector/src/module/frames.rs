@@ -83,7 +83,8 @@ impl<'a> Frames<'a> {
     /// Reads up to the first entry that is damaged.
     pub fn parse(elf: &Elf<'a>, places: &UnwindPlaces) -> Self {
         let start = places.frames.as_ref().map_or(0, |range| range.start);
-        let section = EhFrame::new(load(elf, &places.frames), LittleEndian);
+        let mut section = EhFrame::new(load(elf, &places.frames), LittleEndian);
+        section.set_vendor(crate::arch::DWARF_VENDOR);
         let bases = BaseAddresses::default().set_eh_frame(start);
         let mut entries = section.entries(&bases);
         let mut list = Vec::new();

@@ -70,11 +70,12 @@ pub fn name_unnamed(functions: &mut [Function], entry_point: Option<u64>, survey
     let mut main = None;
     for index in 0..functions.len() {
         let Function { range, name: [], .. } = &functions[index] else { continue };
-        let taken = survey.references_into(&(range.start..range.start + 1)).iter();
-        let taken =
-            taken.filter(|it| it.kind == Kind::Address && it.source != Reference::NO_SOURCE);
-        // `main` is the last address that `_start` loads. Older ones load two more before it.
-        let by_start = taken.clone().filter(|it| Some(it.source as usize) == start);
+        let entering = survey.references_into(&(range.start..range.start + 1));
+        let entering = || entering.iter().filter(|it| it.source != Reference::NO_SOURCE);
+        let taken = entering().filter(|it| it.kind == Kind::Address);
+        // `main` is the last address that `_start` loads, or jumps to. Older ones load two more.
+        let by_start =
+            entering().filter(|it| it.kind != Kind::Call && Some(it.source as usize) == start);
         main = main.max(by_start.map(|it| (it.from, index)).max());
         let ifuncs = taken.flat_map(|it| functions[it.source as usize].symbols);
         if let Some(ifunc) = best_alias(ifuncs.filter(|it| it.kind == SymbolKind::Resolver)) {

@@ -102,6 +102,10 @@ fn read_table<'a, 'e: 'a>(elf: &Elf<'e>, kind: u32, list: &mut Vec<Symbol<'a>>) 
             }
             elf::STT_SECTION | elf::STT_TLS => continue,
             _ if name.is_empty() => continue,
+            // Arm's marks of where code and data begin.
+            elf::STT_NOTYPE if matches!(name, [b'$', b'x' | b'd'] | [b'$', _, b'.', ..]) => {
+                continue;
+            }
             _ if symbol.is_undefined(LE) => Kind::Undefined,
             elf::STT_FUNC => Kind::Function,
             elf::STT_GNU_IFUNC => Kind::Resolver,

@@ -97,6 +97,7 @@ pub fn decide(
     ];
     // A library of data alone still has the few hundred bytes that start and end it.
     let has_code = elf.code_ranges().iter().any(|code| code.end - code.start > 512);
+    let text_end = elf.text_segments().last().map_or(elf.span.start, |text| text.end);
     if is_glibc(elf, file_name) || is_one_of(elf, file_name, RUNTIMES) {
         return Treatment::Runtime;
     }
@@ -112,7 +113,9 @@ pub fn decide(
         Reason::RewritesItself
     } else if elf.has_text_relocations() {
         Reason::TextRelocations
-    } else if elf.span.end - elf.span.start > arch::MAX_SPAN_BYTES {
+    } else if elf.span.end - elf.span.start > arch::MAX_SPAN_BYTES
+        || text_end - elf.span.start > arch::MAX_TEXT_BYTES
+    {
         Reason::TooLarge
     } else if functions > LIBRARY_FUNCTION_LIMIT && !included && !elf.is_executable() {
         Reason::TooManyFunctions(functions as u32)

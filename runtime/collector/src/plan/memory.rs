@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::arch;
 use crate::module::ModuleError;
 use crate::module::elf::{Elf, Segment};
 
@@ -12,6 +13,9 @@ pub struct Memory<'a> {
     pub span: Range<u64>,
     /// Whether a plain number can be an address.
     pub has_fixed_address: bool,
+    /// As [`arch::text_guard`].
+    #[cfg_attr(target_arch = "x86_64", expect(dead_code, reason = "its marks always stay"))]
+    pub text_guard: u32,
 }
 
 impl<'a> Memory<'a> {
@@ -26,6 +30,7 @@ impl<'a> Memory<'a> {
             code: elf.code_ranges(),
             span: elf.span.clone(),
             has_fixed_address: elf.has_fixed_address(),
+            text_guard: arch::text_guard(elf),
         })
     }
 

@@ -2,11 +2,13 @@
 //! processor's back end says how.
 
 pub mod apis;
+pub mod assembly;
 mod cuda;
 pub mod memory;
 pub mod mpi;
 mod openmp;
 pub mod select;
+pub mod stubs;
 pub mod survey;
 mod wrapped;
 
@@ -78,6 +80,17 @@ pub struct Patches {
     pub origins: Vec<Origin>,
     /// In address order.
     pub islands: Vec<Island>,
+}
+
+impl Patches {
+    /// `fixup_at` is as in [`Edit`].
+    pub fn edit(&mut self, memory: &Memory, address: u64, bytes: &[u8], fixup_at: u8) {
+        let (mut original, mut replacement) = ([0; Edit::MAX_BYTES], [0; Edit::MAX_BYTES]);
+        original[..bytes.len()].copy_from_slice(&memory.from(address)[..bytes.len()]);
+        replacement[..bytes.len()].copy_from_slice(bytes);
+        let bytes = bytes.len() as u8;
+        self.edits.push(Edit { address, original, replacement, bytes, fixup_at });
+    }
 }
 
 pub fn count(
@@ -167,8 +180,9 @@ pub fn encode(elf: &Elf, patches: &Patches, covered: &[Range], mpi: Mpi) -> Vec<
     let Patches { code, fixups, edits, hooks, islands, origins, .. } = patches;
     let text = &elf.text_segments().map(convert).collect::<Vec<_>>();
     let (span, origins) = (convert(elf.span.clone()), Origins { islands, stubs: origins });
+    let (text_guard, mpi_layer) = (arch::text_guard(elf), mpi.layer);
     let plan =
-        Plan { span, code, fixups, edits, covered, text, hooks, origins, mpi_layer: mpi.layer };
+        Plan { span, code, fixups, edits, covered, text, text_guard, hooks, origins, mpi_layer };
     let mut length = 0;
     plan.encode(|piece| length += piece.len());
     let mut bytes = Vec::with_capacity(length);

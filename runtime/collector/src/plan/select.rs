@@ -35,7 +35,7 @@ const SANITIZER_NAMESPACES: [&str; 8] = [
     "7__ubsan",
 ];
 /// Where these are called, every function reads its return address, only to report it.
-const INSTRUMENTATION: [&str; 2] = ["__cyg_profile_func_enter", "__tsan_func_entry"];
+const INSTRUMENTATION: [&str; 3] = ["__cyg_profile_func_enter", "__tsan_func_entry", "_mcount"];
 
 /// V8's generated code, whose frames its garbage collector reads.
 pub fn is_generated(function: &Function) -> bool {

@@ -67,6 +67,7 @@ impl Reference {
 
 /// An unwind rule, which holds up to `until`.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "the code itself tells there"))]
 pub struct FrameRule {
     pub until: u64,
     /// The frame's address as a register and an offset, unless an expression gives it.
@@ -78,8 +79,19 @@ pub struct FrameRule {
 pub struct Table {
     pub address: u64,
     pub source: u32,
-    /// It holds 32-bit distances from its own start, not addresses.
-    pub is_relative: bool,
+    pub entries: Entries,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Entries {
+    Addresses,
+    /// Each is shifted left, and added to `base`.
+    Distances {
+        base: u64,
+        bytes: u8,
+        is_signed: bool,
+        shift: u8,
+    },
 }
 
 /// What a function's code and unwind rules show.
@@ -99,9 +111,8 @@ pub struct Traits {
     pub reads_return_address: bool,
     /// It loads the stack pointer in a way that compilers do not.
     pub switches_stack: bool,
-    /// How many bytes after its end are never run.
-    pub padding_bytes: u8,
-    pub scratch: Option<arch::Scratch>,
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "it is empty there"))]
+    pub spare: arch::Spare,
 }
 
 #[derive(Default)]
@@ -113,6 +124,13 @@ pub struct Findings {
     pub data: Vec<u64>,
     /// Functions after whose return a caller reads the flags.
     pub flag_results: Vec<u64>,
+}
+
+impl Findings {
+    /// Keeps the branches from being changed that were found since there were `first`.
+    pub fn fix_from(&mut self, first: usize) {
+        self.references[first..].iter_mut().for_each(|it| it.reach = Reach::Fixed);
+    }
 }
 
 pub struct Survey {
@@ -172,10 +190,9 @@ fn scan_in_parallel(
                 let start = frame.map_or(Some((true, false)), |frame| {
                     read_rules(frames, frame, &mut context, &mut rules)
                 });
-                *traits = scanner.scan(index as u32, range.clone(), &rules, &mut findings);
-                (traits.starts_as_call, traits.has_handlers) = start.unwrap_or_default();
                 let next = functions.get(index + 1).map(|next| next.range.start);
-                traits.padding_bytes = scanner.padding_bytes(range.end, next);
+                *traits = scanner.scan(index as u32, range.clone(), &rules, next, &mut findings);
+                (traits.starts_as_call, traits.has_handlers) = start.unwrap_or_default();
             }
         }
         findings.references.sort_unstable_by_key(|reference| (reference.to, reference.from));
@@ -270,19 +287,22 @@ fn find_cases(memory: &Memory, functions: &[Function], findings: &mut Findings) 
     findings.tables.sort_unstable_by_key(|table| (table.address, table.source));
     findings.tables.dedup_by_key(|table| (table.address, table.source));
     let mut cases = Vec::new();
-    for &Table { address, source, is_relative } in &findings.tables {
+    for &Table { address, source, entries } in &findings.tables {
         let next = findings.data.get(findings.data.partition_point(|&data| data <= address));
         let bytes = memory.get(address..next.copied().unwrap_or(u64::MAX));
         let is_code = |case: &u64| memory.is_code(*case);
         cases.clear();
-        if is_relative {
-            let case = |&entry| address.wrapping_add_signed(i32::from_le_bytes(entry).into());
-            cases.extend(bytes.as_chunks().0.iter().map(case).take_while(is_code));
-        } else {
-            cases.extend(words(bytes).take_while(is_code));
+        let own = &functions[source as usize].range;
+        match entries {
+            Entries::Addresses => cases.extend(words(bytes).take_while(is_code)),
+            Entries::Distances { base, bytes: width, is_signed, shift } => {
+                let case = |entry| base.wrapping_add(number(entry, is_signed) << shift);
+                // Whatever follows a table of short entries would lead to some code.
+                let is_case = |case: &u64| is_code(case) && (width >= 4 || own.contains(case));
+                cases.extend(bytes.chunks_exact(width.into()).map(case).take_while(is_case));
+            }
         }
         // A table with no case inside the function holds functions, or is no table.
-        let own = &functions[source as usize].range;
         let is_switch = cases.iter().any(|&case| own.start < case && case < own.end);
         let kind = if is_switch { Kind::Case } else { Kind::Address };
         cases.sort_unstable();
@@ -310,6 +330,12 @@ fn find_pointers(elf: &Elf, memory: &Memory, symbols: &Symbols, references: &mut
         .filter(|word| bounds.contains(word));
     references
         .extend(pointers.map(|to| Reference::fixed(Kind::Address, Reference::NO_SOURCE, 0, to)));
+}
+
+fn number(bytes: &[u8], is_signed: bool) -> u64 {
+    let is_negative = is_signed && bytes.last().is_some_and(|&last| last >= 0x80);
+    let above = if is_negative { u64::MAX } else { 0 };
+    bytes.iter().rev().fold(above, |number, &byte| number << 8 | u64::from(byte))
 }
 
 fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {

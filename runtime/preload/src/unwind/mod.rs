@@ -3,14 +3,16 @@
 //! Only a signal can interrupt a thread there, so this is rare, and runs in a handler. The answer
 //! describes the one instruction, as a signal frame above the original instruction.
 
-mod x86_64;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
 
 use core::ffi::{c_int, c_void};
 use core::mem::offset_of;
 
 use vtop_abi::hook::Hook;
 
-use self::x86_64::{RETURN_COLUMN, Rules, thread_description};
+use self::processor::{RETURN_COLUMN, STACK_POINTER, thread_description};
 use crate::{hooks, loader, modules};
 
 /// An instruction of a module, and how much more than there is on the stack.
@@ -91,6 +93,35 @@ impl Description {
             augmentation_bytes: 0,
             rules: Rules::leading_to(place),
             end: 0,
+        }
+    }
+}
+
+#[repr(C)]
+struct Rules {
+    frame: [u8; 3],
+    stack: [u8; 5],
+    instruction: [u8; 4],
+    address: [u8; 8],
+    padding: [u8; 3],
+}
+
+impl Rules {
+    fn leading_to(place: &Place) -> Self {
+        /// libgcc tells frames apart by their CFA, so this one's must be that of no other.
+        const CFA_SKEW: u8 = 2;
+        const NOP: u8 = 0;
+        const DEF_CFA: u8 = 0x0c;
+        const VAL_EXPRESSION: u8 = 0x16;
+        const OP_CONST8U: u8 = 0x0e;
+        const OP_BREG: u8 = 0x70 + STACK_POINTER;
+        Self {
+            frame: [DEF_CFA, STACK_POINTER, place.pushed_bytes + CFA_SKEW],
+            // LLVM's unwinder aborts on `DW_CFA_val_offset`.
+            stack: [VAL_EXPRESSION, STACK_POINTER, 2, OP_BREG, place.pushed_bytes],
+            instruction: [VAL_EXPRESSION, RETURN_COLUMN, 9, OP_CONST8U],
+            address: place.address.to_le_bytes(),
+            padding: [NOP; _],
         }
     }
 }

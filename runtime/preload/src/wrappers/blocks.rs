@@ -8,6 +8,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use rustix::mm::{self, Advice};
 use vtop_abi::event::SITE_BITS;
 
+use crate::arch::OwnPages;
+
 const BUCKETS: usize = 1 << 12;
 const PLACES: usize = size_of::<u64>();
 const EVERY_BYTE: u64 = u64::MAX / 0xff;
@@ -19,11 +21,8 @@ pub struct Sample {
     pub bytes: u64,
 }
 
-#[repr(C, align(4096))]
-struct Tags([AtomicU64; BUCKETS]);
-
 /// Zero marks a free place.
-static TAGS: Tags = Tags([const { AtomicU64::new(0) }; _]);
+static TAGS: OwnPages<[AtomicU64; BUCKETS]> = OwnPages([const { AtomicU64::new(0) }; _]);
 /// An address and its sample. By place first, so that few blocks touch few pages.
 static BLOCKS: [[[AtomicU64; 2]; BUCKETS]; PLACES] =
     [const { [const { [const { AtomicU64::new(0) }; _] }; _] }; _];
@@ -32,7 +31,7 @@ static BLOCKS: [[[AtomicU64; 2]; BUCKETS]; PLACES] =
 pub fn forget_in_children() {
     let tags = core::ptr::from_ref(&TAGS).cast_mut().cast();
     // SAFETY: the pages hold nothing else, and all zeroes is an empty table.
-    let _ = unsafe { mm::madvise(tags, size_of::<Tags>(), Advice::LinuxWipeOnFork) };
+    let _ = unsafe { mm::madvise(tags, size_of_val(&TAGS), Advice::LinuxWipeOnFork) };
 }
 
 /// Nor has a new run those of the one before.

@@ -84,9 +84,7 @@ fn read_link(descriptor: u32, name: &mut Name) -> Option<usize> {
     let mut link = Text::<40>::new();
     link.push(b"/proc/thread-self/fd/")?;
     push_number(&mut link, descriptor)?;
-    let (link, buffer) = (link.as_c_str().as_ptr() as usize, name.as_mut_ptr() as usize);
-    // SAFETY: the buffer has the length that is passed.
-    unsafe { system::call(system::READLINK, [link, buffer, name.len(), 0]) }.try_into().ok()
+    system::read_link(link.as_c_str(), name).try_into().ok()
 }
 
 /// By the server's end, so that its connections add up. That is the one with a path, or the lower port.

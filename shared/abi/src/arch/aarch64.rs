@@ -98,7 +98,9 @@ impl WrapperFrame {
 pub fn counter_shift() -> u32 {
     let hertz: u64;
     // SAFETY: Linux lets every process read it.
-    unsafe { core::arch::asm!("mrs {}, cntfrq_el0", out(reg) hertz, options(pure, nomem, nostack)) };
+    unsafe {
+        core::arch::asm!("mrs {}, cntfrq_el0", out(reg) hertz, options(pure, nomem, nostack))
+    };
     (hertz as u32).leading_zeros() % u32::BITS
 }
 
@@ -110,7 +112,9 @@ pub(crate) fn add_to_field(bytes: &mut [u8], addend: u64) -> Option<()> {
     let (first, rest) = words.split_first_mut()?;
     let word = u32::from_le_bytes(*first);
     let linked = match word >> 24 {
-        0x14..=0x17 | 0x94..=0x97 => with_bits(word, 0, 26, word.wrapping_add((addend >> 2) as u32)),
+        0x14..=0x17 | 0x94..=0x97 => {
+            with_bits(word, 0, 26, word.wrapping_add((addend >> 2) as u32))
+        }
         0x90 | 0xb0 | 0xd0 | 0xf0 => {
             let pages = (word >> 5 << 2 | word >> 29 & 3).wrapping_add((addend >> 12) as u32);
             with_bits(with_bits(word, 29, 2, pages), 5, 19, pages >> 2)

@@ -199,8 +199,9 @@ impl Context {
             _ => self.futex_operation() == Some(libc::FUTEX_WAIT) && x[3] != 0,
         };
         // Whether the others would end depends on the handler's `SA_RESTART`, which nothing shows.
-        let ends_for_any_handler = matches!(wait_reason(number), WaitReason::Poll | WaitReason::Sleep)
-            || number == libc::SYS_restart_syscall;
+        let ends_for_any_handler =
+            matches!(wait_reason(number), WaitReason::Poll | WaitReason::Sleep)
+                || number == libc::SYS_restart_syscall;
         if ends_for_any_handler && due(task) != 0 {
             self.general.x[0] = -i64::from(libc::EINTR) as u64;
             self.general.pc += SVC_BYTES;
@@ -252,7 +253,8 @@ impl Context {
         general.flags &= !BRANCH_TYPE;
         let mut words = [0; RECORDS_WORD];
         (words[SIGNAL_STACK_FLAGS_WORD], words[MASK_WORD]) = (KEEP_SIGNAL_STACK, mask);
-        words[REGISTERS_WORD..INSTRUCTION_WORD + 2].copy_from_slice(bytemuck::cast_slice(&[general]));
+        words[REGISTERS_WORD..INSTRUCTION_WORD + 2]
+            .copy_from_slice(bytemuck::cast_slice(&[general]));
         let records = vectors.records(address + size_of_val(&words) as u64);
         [bytemuck::cast_slice(&words), &*records].concat()
     }
@@ -269,7 +271,8 @@ impl Context {
             let word: u32 = bytemuck::pod_read_unaligned(bytes);
             (word & !(0xffff << 5) == MOV_X8).then_some(i64::from(word >> 5 & 0xffff))
         });
-        loaded.filter(|number| continued.contains(number)).unwrap_or(libc::SYS_restart_syscall) as u64
+        loaded.filter(|number| continued.contains(number)).unwrap_or(libc::SYS_restart_syscall)
+            as u64
     }
 }
 
@@ -305,7 +308,10 @@ pub fn errno_offset_at(address: u64, code: &[u8]) -> Option<u64> {
     let (adrp, at) = placed.find(|(word, _)| word & 0x9f00_0000 == 0x9000_0000)?;
     let ldr = words.find(|word| word >> 22 == 0x3e5 && word >> 5 & 31 == adrp & 31)?;
     let pages = (adrp << 8) as i32 >> 13 << 2 | (adrp >> 29 & 3) as i32;
-    Some((at & !0xfff).wrapping_add_signed(i64::from(pages) << 12) + u64::from(ldr >> 10 & 0xfff) * 8)
+    Some(
+        (at & !0xfff).wrapping_add_signed(i64::from(pages) << 12)
+            + u64::from(ldr >> 10 & 0xfff) * 8,
+    )
 }
 
 #[cfg(test)]

@@ -63,7 +63,8 @@ fn entry(memory: &Memory, function: &Range<u64>, site: u64, survey: &Survey) -> 
     }
     let entering = survey.references_into(&(function.start..door + BYTES));
     let changed = || entering.iter().filter(|reference| entry.must_change(reference));
-    if entering.iter().any(|it| it.kind == Kind::Read) || changed().any(|it| it.reach == Reach::Fixed)
+    if entering.iter().any(|it| it.kind == Kind::Read)
+        || changed().any(|it| it.reach == Reach::Fixed)
     {
         return None;
     }
@@ -71,7 +72,9 @@ fn entry(memory: &Memory, function: &Range<u64>, site: u64, survey: &Survey) -> 
     let loop_end = changed().map(|it| it.from).filter(|from| near.contains(from)).max();
     // A trap may be the signature of a restartable sequence, which the kernel knows by its address.
     let can_copy = |it: Instruction| can_move(it) && it.operation() != Operation::Trap;
-    if let Some(last) = loop_end.filter(|last| instructions(memory, site..last + BYTES).all(can_copy)) {
+    if let Some(last) =
+        loop_end.filter(|last| instructions(memory, site..last + BYTES).all(can_copy))
+    {
         entry.displaced.end = last + BYTES;
     }
     Some(entry)

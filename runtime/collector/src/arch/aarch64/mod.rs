@@ -12,9 +12,9 @@ mod start;
 mod stubs;
 mod unwind;
 mod values;
+mod vectors;
 #[cfg(test)]
-pub mod verify;
-mod waits;
+mod verify;
 
 use std::arch::asm;
 
@@ -28,7 +28,6 @@ pub use self::link::patch;
 pub use self::scan::{Scanner, Spare};
 pub use self::stubs::Assembler;
 pub use self::unwind::{Registers, UnwindCache, Unwinder};
-pub use self::waits::wait_reason;
 use crate::module::elf::Elf;
 
 pub const MACHINE: u16 = object::elf::EM_AARCH64;

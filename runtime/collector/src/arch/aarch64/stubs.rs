@@ -112,7 +112,13 @@ impl<'a> Assembler<'a> {
     }
 
     /// All from the branch to the timed tail on. Returns the offset of the displaced instructions.
-    fn rest(&mut self, entry: &Entry, to_tail: u32, slot_word: u32, wrapper: Option<Wrapper>) -> u32 {
+    fn rest(
+        &mut self,
+        entry: &Entry,
+        to_tail: u32,
+        slot_word: u32,
+        wrapper: Option<Wrapper>,
+    ) -> u32 {
         let (site, branch) = (entry.displaced.start, self.out.here());
         self.put(&[to_tail]);
         let landing = self.out.here();
@@ -275,7 +281,8 @@ impl<'a> Assembler<'a> {
     }
 
     fn lead_here(&mut self, branch: u32) {
-        let word = bytemuck::pod_read_unaligned(&self.out.code[branch as usize..][..BYTES as usize]);
+        let word =
+            bytemuck::pod_read_unaligned(&self.out.code[branch as usize..][..BYTES as usize]);
         self.out.set_word(branch, with_distance(word, (self.out.here() - branch).into()));
     }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use iced_x86::{Instruction, Mnemonic, Register};
 
+use super::start::Scratch;
 use super::{MAX_DISPLACED_BYTES, decoder, ends_flow, is_call, is_padding};
 use crate::module::functions::{Function, index_at};
 use crate::plan::Request;
@@ -74,6 +75,15 @@ pub struct Entry {
     pub islands: Vec<(u64, u64)>,
     /// The end of the bytes in use, if it may give up more for a neighbour's island.
     lends_from: Option<u64>,
+    pub function_end: u64,
+    pub scratch: Option<Scratch>,
+}
+
+impl Entry {
+    /// Whether direct calls have no other way to the stub than to be changed.
+    pub fn needs_calls(&self) -> bool {
+        self.door == Door::Callers
+    }
 }
 
 struct Chooser<'a> {
@@ -94,7 +104,8 @@ pub fn choose(
 ) -> Vec<Option<Entry>> {
     let padding = (functions.iter().zip(&survey.traits))
         .map(|(function, traits)| {
-            let padding = function.range.end..function.range.end + u64::from(traits.padding_bytes);
+            let padding =
+                function.range.end..function.range.end + u64::from(traits.spare.padding_bytes);
             let first_use = survey.references_into(&padding).first();
             padding.start..first_use.map_or(padding.end, |reference| reference.to)
         })
@@ -166,7 +177,9 @@ impl Chooser<'_> {
             .map(|(from, bytes)| Some((from, self.take_island(from + bytes, licence)?)))
             .collect::<Option<_>>()?;
         let lends_from = (door == Door::Jump && licence == Licence::Nothing).then_some(door_end);
-        Some(Entry { door, displaced: site..end, stand_in_call, islands, lends_from })
+        let (displaced, scratch) = (site..end, self.survey.traits[index].spare.scratch);
+        let function_end = self.functions[index].range.end;
+        Some(Entry { door, displaced, stand_in_call, islands, lends_from, function_end, scratch })
     }
 
     /// The instructions from the site that start before `until`, if they can all run elsewhere.

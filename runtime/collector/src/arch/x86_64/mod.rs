@@ -10,7 +10,7 @@ mod start;
 mod stubs;
 mod unwind;
 #[cfg(test)]
-pub mod verify;
+mod verify;
 mod waits;
 
 use std::ops::Range;
@@ -19,17 +19,21 @@ use gimli::{CfaRule, RegisterRule, X86_64};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 
 pub use self::clobbers::calls_out;
+pub use self::entry::Entry;
 pub use self::flow::{final_callee, steps};
 pub use self::link::patch;
-pub use self::scan::Scanner;
-pub use self::start::Scratch;
+pub use self::scan::{Scanner, Spare};
+pub use self::stubs::Assembler;
 pub use self::unwind::{Registers, UnwindCache, Unwinder};
 pub use self::waits::wait_reason;
+use crate::module::elf::Elf;
 use crate::plan::memory::Memory;
 
 pub const MACHINE: u16 = object::elf::EM_X86_64;
+pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
 /// Leaves room for the stubs within the 2 GiB that a jump reaches.
 pub const MAX_SPAN_BYTES: u64 = 7 << 28;
+pub const MAX_TEXT_BYTES: u64 = MAX_SPAN_BYTES;
 
 /// The unwind rules of a function that was just called.
 pub const FRAME_AT_ENTRY: CfaRule<usize> =
@@ -50,6 +54,16 @@ pub const COUNTER_NAME: &str = "tsc";
 pub fn ticks() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
     unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+/// No protection of a page says where indirect branches may land.
+pub fn text_guard(_: &Elf) -> u32 {
+    0
+}
+
+/// What a plan depends on besides the file: nothing.
+pub fn variant() -> u32 {
+    0
 }
 
 fn decoder<'a>(memory: &Memory<'a>, range: Range<u64>) -> Decoder<'a> {

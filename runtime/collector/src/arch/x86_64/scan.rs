@@ -9,20 +9,26 @@ use iced_x86::{
 
 use super::{MAX_DISPLACED_BYTES, decoder, ends_flow, is_call, is_padding, start};
 use crate::plan::memory::Memory;
-use crate::plan::survey::{Findings, FrameRule, Kind, Reach, Reference, Table, Traits};
+use crate::plan::survey::{Entries, Findings, FrameRule, Kind, Reach, Reference, Table, Traits};
 
 const FUNCTION_ALIGNMENT: u64 = 16;
+
+/// What a patch may use of a function.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spare {
+    /// How many bytes after its end are never run.
+    pub padding_bytes: u8,
+    pub scratch: Option<start::Scratch>,
+}
 
 pub struct Scanner<'a> {
     memory: &'a Memory<'a>,
     info: InstructionInfoFactory,
-    /// Whether the function that was scanned last may run on past its end.
-    falls_through: bool,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(memory: &'a Memory<'a>) -> Self {
-        Self { memory, info: InstructionInfoFactory::new(), falls_through: true }
+        Self { memory, info: InstructionInfoFactory::new() }
     }
 
     /// `rules` is empty for a function without unwind data.
@@ -31,6 +37,7 @@ impl<'a> Scanner<'a> {
         source: u32,
         range: Range<u64>,
         mut rules: &[FrameRule],
+        next_function: Option<u64>,
         findings: &mut Findings,
     ) -> Traits {
         let mut traits = Traits { site: range.start, decodes: true, ..Traits::default() };
@@ -75,27 +82,23 @@ impl<'a> Scanner<'a> {
             }
             self.note_references(instruction, source, &range, findings);
         }
-        self.falls_through =
-            !(traits.decodes && (ends_flow(&instruction) || is_call(&instruction)));
+        if traits.decodes && (ends_flow(&instruction) || is_call(&instruction)) {
+            traits.spare.padding_bytes = self.padding_bytes(range.end, next_function);
+        }
         traits.has_choice |= jumps_indirectly;
         if !jumps_indirectly {
             findings.tables.truncate(first_table);
         }
         if !traits.decodes {
-            findings.references[first_reference..]
-                .iter_mut()
-                .for_each(|it| it.reach = Reach::Fixed);
+            findings.fix_from(first_reference);
         }
         traits.expects_state = start::expects_state(self.memory, range.clone(), &mut self.info);
-        traits.scratch = start::scratch(self.memory, traits.site, &mut self.info);
+        traits.spare.scratch = start::scratch(self.memory, traits.site, &mut self.info);
         traits
     }
 
-    /// The padding after the function that was scanned last, given where the next one starts.
-    pub fn padding_bytes(&self, end: u64, next: Option<u64>) -> u8 {
-        if self.falls_through {
-            return 0;
-        }
+    /// The padding after a function that does not run past its end, given where the next one starts.
+    fn padding_bytes(&self, end: u64, next: Option<u64>) -> u8 {
         let limit = next.unwrap_or(u64::MAX).min(end + u64::from(u8::MAX));
         let padding = decoder(self.memory, end..limit).into_iter().take_while(is_padding);
         let mut padding_end = padding.last().map_or(end, |last| last.next_ip());
@@ -112,7 +115,7 @@ impl<'a> Scanner<'a> {
             self.note_references(&instruction, Reference::NO_SOURCE, &range, findings);
         }
         findings.tables.truncate(first_table);
-        findings.references[first_reference..].iter_mut().for_each(|it| it.reach = Reach::Fixed);
+        findings.fix_from(first_reference);
     }
 
     fn note_references(
@@ -150,7 +153,13 @@ impl<'a> Scanner<'a> {
                 findings.data.push(address);
             }
             if is_lea || is_absolute {
-                findings.tables.push(Table { address, source, is_relative });
+                let entries = match is_relative {
+                    true => {
+                        Entries::Distances { base: address, bytes: 4, is_signed: true, shift: 0 }
+                    }
+                    false => Entries::Addresses,
+                };
+                findings.tables.push(Table { address, source, entries });
             }
         }
         if self.memory.has_fixed_address

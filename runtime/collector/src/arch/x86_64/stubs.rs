@@ -1,4 +1,4 @@
-//! Assembles stubs as [`vtop_abi::plan`] draws them.
+//! Assembles stubs as [`vtop_abi::arch`] draws them.
 //!
 //! A stub's hot part starts at a multiple of 32, and is most often no longer. The timed tails of a
 //! few stubs in a row follow them, where a short jump still reaches.
@@ -10,7 +10,7 @@ use iced_x86::{
     Register,
 };
 use vtop_abi::hook::Hook;
-use vtop_abi::plan::{COUNT_ONLY, Fixup, FixupKind, Imports, Origin, SCREENED};
+use vtop_abi::plan::{COUNT_ONLY, FixupKind, Imports};
 use vtop_abi::segment::AreaHeader;
 use vtop_abi::slot::SLOT_BYTES;
 use vtop_abi::wrapper::{
@@ -18,7 +18,9 @@ use vtop_abi::wrapper::{
 };
 
 use super::entry::Entry;
-use super::{Scratch, decoder, ends_flow, is_call};
+use super::start::Scratch;
+use super::{decoder, ends_flow, is_call};
+use crate::plan::assembly::{Assembly, Branch};
 use crate::plan::memory::Memory;
 
 const STUB_ALIGNMENT: usize = 32;
@@ -38,25 +40,6 @@ const LEA_RAX: [u8; 3] = [0x48, 0x8d, 0x05];
 /// `call [rsp - 24]`
 pub const STAND_IN_CALL: [u8; 4] = [0xff, 0x54, 0x24, 0xe8];
 
-/// A 32-bit field that ends a moved branch, whose destination may yet turn out to be a stub.
-#[derive(Clone, Copy)]
-pub struct Branch {
-    pub from: u64,
-    pub to: u64,
-    pub field: u32,
-}
-
-/// Code in the making, and what refers to places in it.
-#[derive(Default)]
-pub struct Assembly {
-    pub code: Vec<u8>,
-    pub fixups: Vec<Fixup>,
-    pub origins: Vec<Origin>,
-    pub branches: Vec<Branch>,
-    /// The address of each displaced instruction and where it is now, in order.
-    pub moved: Vec<(u64, u32)>,
-}
-
 /// A counting stub whose timed tail is still to come.
 struct Pending {
     site: u64,
@@ -74,8 +57,7 @@ pub struct Assembler<'a> {
 
 impl<'a> Assembler<'a> {
     pub fn new(memory: &'a Memory<'a>) -> Self {
-        let out = Assembly { code: vec![0; size_of::<Imports>()], ..Assembly::default() };
-        Self { memory, out, pending: Vec::new() }
+        Self { memory, out: Assembly::new(memory), pending: Vec::new() }
     }
 
     pub fn finish(mut self) -> Assembly {
@@ -88,7 +70,7 @@ impl<'a> Assembler<'a> {
         self.timed_tails();
         let stub = self.start_stub(entry);
         self.jump_through(offset_of!(Imports, hooks) + hook as usize * size_of::<u64>());
-        let resume = self.here();
+        let resume = self.out.here();
         self.body(entry, entry.displaced.end)?;
         Some((stub, resume))
     }
@@ -98,7 +80,7 @@ impl<'a> Assembler<'a> {
         self.timed_tails();
         let stub = self.start_stub(entry);
         self.detour(wrapper, COUNT_ONLY);
-        let original = self.here();
+        let original = self.out.here();
         self.body(entry, entry.displaced.end)?;
         Some((stub, original))
     }
@@ -107,17 +89,15 @@ impl<'a> Assembler<'a> {
     pub fn counter(
         &mut self,
         entry: &Entry,
-        function_end: u64,
         slot: u32,
         flags: u32,
-        scratch: Option<Scratch>,
         wrapper: Option<Wrapper>,
     ) -> Option<(u32, u32)> {
-        let body_end = self.end_of_copy(entry, function_end);
+        let body_end = self.end_of_copy(entry);
         let body_bytes = self.measure_body(entry, body_end)?
             + wrapper.map_or(0, |it| shortcut(it).len() + DETOUR_BYTES);
         // A wrapper changes r11 anyway, and may read an argument that its function ignores.
-        let scratch = wrapper.map_or(scratch, |_| Some(Scratch(11)));
+        let scratch = wrapper.map_or(entry.scratch, |_| Some(Scratch(11)));
         let end =
             self.out.code.len().next_multiple_of(STUB_ALIGNMENT) + MAX_COUNTER_BYTES + body_bytes;
         // A tail is shorter than a stub, so if the first one is within reach, all are.
@@ -129,28 +109,28 @@ impl<'a> Assembler<'a> {
         let site = entry.displaced.start;
         let stub = self.start_stub(entry);
         if scratch.is_none() {
-            self.put(&[PUSH_RAX]);
-            self.origin(site, 8);
+            self.out.put(&[PUSH_RAX]);
+            self.out.origin(site, 8);
         }
         let Scratch(register) = scratch.unwrap_or(Scratch(0));
         let (high, low) = (register >> 3, register & 7);
-        self.put(&[0x64, 0x48 | high << 2, 0x8b, 0x04 | low << 3, 0x25]); // mov register, fs:[..]
-        self.fixed_up(FixupKind::ThreadPointerOffset, 0);
-        self.put(&[0x41, 0xff, 0x88 | low][usize::from(high == 0)..]); // dec dword [register + ..]
+        self.out.put(&[0x64, 0x48 | high << 2, 0x8b, 0x04 | low << 3, 0x25]); // mov register, fs:[..]
+        self.out.fixed_up(FixupKind::ThreadPointerOffset, 0);
+        self.out.put(&[0x41, 0xff, 0x88 | low][usize::from(high == 0)..]); // dec dword [register + ..]
         let slot_offset = slot * SLOT_BYTES as u32;
-        self.fixed_up(FixupKind::SlotOffset, slot_offset);
+        self.out.fixed_up(FixupKind::SlotOffset, slot_offset);
         if scratch.is_none() {
-            self.put(&[POP_RAX]);
-            self.origin(site, 0);
+            self.out.put(&[POP_RAX]);
+            self.out.origin(site, 0);
         }
-        self.put(if is_short { &[0x78, 0] } else { &[0x0f, 0x88, 0, 0, 0, 0] }); // js
-        let resume = self.here();
+        self.out.put(if is_short { &[0x78, 0] } else { &[0x0f, 0x88, 0, 0, 0, 0] }); // js
+        let resume = self.out.here();
         let slot_word = slot_offset | flags;
         self.pending.push(Pending { site, slot_word, resume: resume as usize, is_short });
         if let Some(wrapper) = wrapper {
             self.detour(wrapper, slot_word);
         }
-        let original = self.here();
+        let original = self.out.here();
         self.body(entry, body_end)?;
         Some((stub, original))
     }
@@ -160,69 +140,49 @@ impl<'a> Assembler<'a> {
         &mut self,
         entry: &Entry,
         slot: u32,
-        count_only: bool,
+        flags: u32,
         wrapper: Option<Wrapper>,
     ) -> Option<(u32, u32)> {
         self.timed_tails();
         let stub = self.start_stub(entry);
-        self.put(&[JMP, 0, 0, 0, 0]);
-        let slot_word =
-            (slot * SLOT_BYTES as u32) | SCREENED | if count_only { COUNT_ONLY } else { 0 };
+        self.out.put(&[JMP, 0, 0, 0, 0]);
+        let slot_word = (slot * SLOT_BYTES as u32) | flags;
         let (site, resume) = (entry.displaced.start, self.out.code.len());
         self.pending.push(Pending { site, slot_word, resume, is_short: false });
         if let Some(wrapper) = wrapper {
             self.detour(wrapper, slot_word);
         }
-        let original = self.here();
+        let original = self.out.here();
         self.body(entry, entry.displaced.end)?;
         Some((stub, original))
     }
 
-    /// Appends data. `make` is told where, and also returns the arguments of [`Self::set_peer`].
-    pub fn add_records(&mut self, make: impl FnOnce(u32) -> (Vec<u8>, Vec<(u32, u32)>)) {
-        self.timed_tails();
-        let start = self.out.code.len().next_multiple_of(size_of::<u64>());
-        let (bytes, peers) = make(start as u32);
-        if !bytes.is_empty() {
-            self.out.code.resize(start, INT3);
-            self.put(&bytes);
-        }
-        peers.into_iter().for_each(|(original, record)| self.set_peer(original, record));
-    }
-
-    /// As [`vtop_abi::wrapper`] draws it.
+    /// As [`vtop_abi::arch`] draws it.
     fn detour(&mut self, wrapper: Wrapper, slot_word: u32) {
-        self.put(&shortcut(wrapper));
+        self.out.put(&shortcut(wrapper));
         let original = self.out.code.len() + DETOUR_BYTES;
-        self.put(&[0x4c, 0x8d, 0x1d]); // lea r11, ..
+        self.out.put(&[0x4c, 0x8d, 0x1d]); // lea r11, ..
         self.code_field(original);
-        self.put(&[0x66, 0x49, 0x0f, 0x6e, 0xc3]); // movq xmm0, r11
-        self.put(&[0x66, 0x48, 0x0f, 0x6e, 0xcc]); // movq xmm1, rsp
+        self.out.put(&[0x66, 0x49, 0x0f, 0x6e, 0xc3]); // movq xmm0, r11
+        self.out.put(&[0x66, 0x48, 0x0f, 0x6e, 0xcc]); // movq xmm1, rsp
         self.jump_through(offset_of!(Imports, wrappers) + wrapper as usize * size_of::<u64>());
-        self.put(&[0; 4]);
-        self.fixed_up(FixupKind::SlotOffset, slot_word);
-    }
-
-    /// `original` is the offset of a wrapped function's displaced instructions.
-    pub fn set_peer(&mut self, original: u32, peer: u32) {
-        let preamble = original - size_of::<Preamble>() as u32;
-        let distance = peer.wrapping_sub(preamble).to_le_bytes();
-        self.out.code[preamble as usize..][..distance.len()].copy_from_slice(&distance);
+        self.out.put(&[0; 4]);
+        self.out.fixed_up(FixupKind::SlotOffset, slot_word);
     }
 
     fn timed_tails(&mut self) {
         for Pending { site, slot_word, resume, is_short } in std::mem::take(&mut self.pending) {
-            let distance = (self.here() - resume as u32).to_le_bytes();
+            let distance = (self.out.here() - resume as u32).to_le_bytes();
             let field_bytes = if is_short { 1 } else { 4 };
             self.out.code[resume - field_bytes..resume].copy_from_slice(&distance[..field_bytes]);
-            self.origin(site, 0);
-            self.put(&[PUSH_RAX]);
-            self.origin(site, 8);
-            self.put(&[0x57]); // push rdi
-            self.origin(site, 16);
-            self.put(&[0xbf]); // mov edi, ..
-            self.fixed_up(FixupKind::SlotOffset, slot_word);
-            self.put(&LEA_RAX);
+            self.out.origin(site, 0);
+            self.out.put(&[PUSH_RAX]);
+            self.out.origin(site, 8);
+            self.out.put(&[0x57]); // push rdi
+            self.out.origin(site, 16);
+            self.out.put(&[0xbf]); // mov edi, ..
+            self.out.fixed_up(FixupKind::SlotOffset, slot_word);
+            self.out.put(&LEA_RAX);
             self.code_field(resume);
             self.jump_through(offset_of!(Imports, timed_entry));
         }
@@ -230,16 +190,16 @@ impl<'a> Assembler<'a> {
 
     fn start_stub(&mut self, entry: &Entry) -> u32 {
         self.out.code.resize(self.out.code.len().next_multiple_of(STUB_ALIGNMENT), INT3);
-        self.origin(entry.displaced.start, 0);
-        self.here()
+        self.out.origin(entry.displaced.start, 0);
+        self.out.here()
     }
 
     /// The size of [`Self::body`], which only assembling it tells.
     fn measure_body(&mut self, entry: &Entry, end: u64) -> Option<usize> {
-        let Assembly { code, fixups, origins, branches, moved } = &self.out;
+        let Assembly { code, fixups, origins, branches, moved, .. } = &self.out;
         let before = [code.len(), fixups.len(), origins.len(), branches.len(), moved.len()];
         self.body(entry, end)?;
-        let Assembly { code, fixups, origins, branches, moved } = &mut self.out;
+        let Assembly { code, fixups, origins, branches, moved, .. } = &mut self.out;
         let bytes = code.drain(before[0]..).len();
         fixups.truncate(before[1]);
         origins.truncate(before[2]);
@@ -256,9 +216,9 @@ impl<'a> Assembler<'a> {
             let instruction = decoder.decode();
             let offsets = decoder.get_constant_offsets(&instruction);
             if entry.displaced.contains(&instruction.ip()) {
-                self.out.moved.push((instruction.ip(), self.here()));
+                self.out.moved.push((instruction.ip(), self.out.here()));
             }
-            self.origin(instruction.ip(), 0);
+            self.out.origin(instruction.ip(), 0);
             if is_call(&instruction) {
                 return self.call(&instruction, entry.stand_in_call);
             } else if instruction.op0_kind() == OpKind::NearBranch64 {
@@ -270,15 +230,15 @@ impl<'a> Assembler<'a> {
             goes_on = !ends_flow(&instruction);
         }
         if goes_on {
-            self.origin(end, 0);
-            self.put(&[JMP]);
+            self.out.origin(end, 0);
+            self.out.put(&[JMP]);
             self.module_field(end);
         }
         Some(())
     }
 
     /// Past the displaced instructions if a few more, which cannot fault, reach a `ret`.
-    fn end_of_copy(&self, entry: &Entry, function_end: u64) -> u64 {
+    fn end_of_copy(&self, entry: &Entry) -> u64 {
         let end = entry.displaced.end;
         let last = decoder(self.memory, entry.displaced.clone()).into_iter().last();
         if last.is_none_or(|last| ends_flow(&last)) {
@@ -293,32 +253,32 @@ impl<'a> Assembler<'a> {
                 && (!uses_memory || is_known_place || it.mnemonic() == Mnemonic::Lea)
                 && it.memory_base() != Register::EIP
         };
-        let rest = decoder(self.memory, end..function_end.min(end + MAX_COPIED_REST_BYTES));
+        let rest = decoder(self.memory, end..entry.function_end.min(end + MAX_COPIED_REST_BYTES));
         let stop = rest.into_iter().find(|instruction| !is_plain(instruction));
         stop.filter(|stop| stop.code() == Code::Retnq).map_or(end, |ret| ret.next_ip())
     }
 
     fn copy(&mut self, instruction: &Instruction, bytes: &[u8], offsets: &ConstantOffsets) {
         if !instruction.is_ip_rel_memory_operand() {
-            return self.put(bytes);
+            return self.out.put(bytes);
         }
         let (before, rest) = bytes.split_at(offsets.displacement_offset());
         let after = &rest[size_of::<u32>()..];
-        self.put(before);
+        self.out.put(before);
         self.module_field(instruction.ip_rel_memory_address().wrapping_sub(after.len() as u64));
-        self.put(after);
+        self.out.put(after);
     }
 
     fn branch(&mut self, branch: &Instruction) {
         if branch.is_jcc_short_or_near() {
             let condition = branch.condition_code() as u8 - ConditionCode::o as u8;
-            self.put(&[0x0f, 0x80 | condition]);
+            self.out.put(&[0x0f, 0x80 | condition]);
         } else if branch.is_jmp_short_or_near() {
-            self.put(&[JMP]);
+            self.out.put(&[JMP]);
         } else {
             // `loop` and `jrcxz` have no long form: they hop to a jump that is otherwise skipped.
-            self.put(self.memory.get(branch.ip()..branch.next_ip() - 1));
-            self.put(&[2, JMP_SHORT, 5, JMP]);
+            self.out.put(self.memory.get(branch.ip()..branch.next_ip() - 1));
+            self.out.put(&[2, JMP_SHORT, 5, JMP]);
         }
         self.branch_field(branch);
     }
@@ -327,31 +287,31 @@ impl<'a> Assembler<'a> {
     /// The destination waits in the red zone, where code that is about to call keeps nothing.
     fn call(&mut self, call: &Instruction, stand_in: Option<u64>) -> Option<()> {
         let address = call.ip();
-        self.put(&[PUSH_RAX]);
-        self.origin(address, 8);
+        self.out.put(&[PUSH_RAX]);
+        self.out.origin(address, 8);
         if call.is_call_near() {
-            self.put(&LEA_RAX);
+            self.out.put(&LEA_RAX);
             self.branch_field(call);
         } else {
             self.load_destination(call)?;
         }
-        self.put(&[0x48, 0x89, 0x44, 0x24, 0xf0, POP_RAX]); // mov [rsp - 16], rax
-        self.origin(address, 0);
+        self.out.put(&[0x48, 0x89, 0x44, 0x24, 0xf0, POP_RAX]); // mov [rsp - 16], rax
+        self.out.origin(address, 0);
         if let Some(stand_in) = stand_in {
-            self.put(&[JMP]);
+            self.out.put(&[JMP]);
             self.module_field(stand_in);
             return Some(());
         }
         // A real call, which keeps the return predictor balanced, and then its slot is overwritten.
-        self.put(&[0xe8, 1, 0, 0, 0]);
-        self.origin(address, 8);
-        self.put(&[INT3, PUSH_RAX]);
-        self.origin(address, 16);
-        self.put(&LEA_RAX);
+        self.out.put(&[0xe8, 1, 0, 0, 0]);
+        self.out.origin(address, 8);
+        self.out.put(&[INT3, PUSH_RAX]);
+        self.out.origin(address, 16);
+        self.out.put(&LEA_RAX);
         self.module_field(call.next_ip());
-        self.put(&[0x48, 0x89, 0x44, 0x24, 0x08, POP_RAX]); // mov [rsp + 8], rax
-        self.origin(address, 8);
-        self.put(&[0xff, 0x64, 0x24, 0xf0]); // jmp [rsp - 16]
+        self.out.put(&[0x48, 0x89, 0x44, 0x24, 0x08, POP_RAX]); // mov [rsp + 8], rax
+        self.out.origin(address, 8);
+        self.out.put(&[0xff, 0x64, 0x24, 0xf0]); // jmp [rsp - 16]
         Some(())
     }
 
@@ -374,44 +334,22 @@ impl<'a> Assembler<'a> {
         Some(())
     }
 
-    fn here(&self) -> u32 {
-        self.out.code.len() as u32
-    }
-
-    fn put(&mut self, bytes: &[u8]) {
-        self.out.code.extend_from_slice(bytes);
-    }
-
-    fn origin(&mut self, address: u64, pushed_bytes: u32) {
-        let span_offset = (address - self.memory.span.start) as u32;
-        let is_new =
-            |last: &Origin| (last.span_offset, last.pushed_bytes) != (span_offset, pushed_bytes);
-        if self.out.origins.last().is_none_or(is_new) {
-            self.out.origins.push(Origin { at: self.here(), span_offset, pushed_bytes });
-        }
-    }
-
-    fn fixed_up(&mut self, kind: FixupKind, value: u32) {
-        self.out.fixups.push(Fixup { at: self.here(), kind: kind as u32 });
-        self.put(&value.to_le_bytes());
-    }
-
     fn module_field(&mut self, address: u64) {
-        self.fixed_up(FixupKind::Module, distance(self.here().into(), address));
+        self.out.fixed_up(FixupKind::Module, distance(self.out.here().into(), address));
     }
 
     fn code_field(&mut self, offset: usize) {
-        self.put(&distance(self.here().into(), offset as u64).to_le_bytes());
+        self.out.put(&distance(self.out.here().into(), offset as u64).to_le_bytes());
     }
 
     fn branch_field(&mut self, branch: &Instruction) {
         let (from, to) = (branch.ip(), branch.near_branch64());
-        self.out.branches.push(Branch { from, to, field: self.here() });
-        self.put(&[0; 4]);
+        self.out.branches.push(Branch { from, to, field: self.out.here() });
+        self.out.put(&[0; 4]);
     }
 
     fn jump_through(&mut self, import: usize) {
-        self.put(&JMP_THROUGH);
+        self.out.put(&JMP_THROUGH);
         self.code_field(import);
     }
 }

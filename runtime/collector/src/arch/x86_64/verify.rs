@@ -1,58 +1,15 @@
-//! For tests: applies a plan to a copy of its module, and follows every path through the result.
+//! For tests: follows every path through a patched module.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
-use object::{Object, ObjectSegment};
 use rustc_hash::FxHashSet;
-use vtop_abi::plan::{Imports, Placement, Plan};
+use vtop_abi::plan::Imports;
 
 use super::ends_flow;
-use crate::module::{Module, StubOrigin};
+use crate::arch::verify::Patched;
 
-/// A module at bias 0, with its plan's code right after it.
-pub struct Patched<'a> {
-    module: &'a Module,
-    original: Vec<u8>,
-    image: Vec<u8>,
-    code_address: u64,
-}
-
-impl<'a> Patched<'a> {
-    /// Panics unless the edits are apart, in the text, and expect what the file has.
-    pub fn new(module: &'a Module, file: &[u8]) -> Self {
-        let plan = Plan::parse(module.plan()).unwrap();
-        let code_address = plan.span.end.next_multiple_of(4096);
-        let mut original = vec![0; code_address as usize];
-        for segment in object::File::parse(file).unwrap().segments() {
-            let data = segment.data().unwrap();
-            original[segment.address() as usize..][..data.len()].copy_from_slice(data);
-        }
-        let placement =
-            Placement { bias: 0, code_address, first_slot_offset: 0, thread_pointer_offset: 0 };
-        let mut image = [&original, plan.code].concat();
-        placement.link_code(&mut image[code_address as usize..], plan.fixups).unwrap();
-        let mut last_end = 0;
-        for edit in plan.edits {
-            let bytes = usize::from(edit.bytes);
-            let (start, end) = (edit.address, edit.address + bytes as u64);
-            assert!(last_end <= start, "edits overlap at {start:#x}");
-            assert!(plan.text.iter().any(|text| text.start <= start && end <= text.end));
-            let place = &mut image[start as usize..end as usize];
-            assert_eq!(*place, edit.original[..bytes]);
-            place.copy_from_slice(&placement.link_edit(edit)[..bytes]);
-            last_end = end;
-        }
-        Self { module, original, image, code_address }
-    }
-
+impl Patched<'_> {
     fn instruction(image: &[u8], address: u64) -> Instruction {
         Decoder::with_ip(64, &image[address as usize..], address, DecoderOptions::NONE).decode()
-    }
-
-    fn origin(&self, address: u64) -> StubOrigin {
-        match address.checked_sub(self.code_address) {
-            Some(offset) => self.module.stub_origin(offset as u32).unwrap(),
-            None => StubOrigin { address: self.module.interrupted_at(address), pushed_bytes: 0 },
-        }
     }
 
     /// The instructions that run from `entry`, short of following calls or leaving its region.

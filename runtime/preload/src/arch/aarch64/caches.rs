@@ -20,7 +20,8 @@ pub fn publish_code(ranges: impl Iterator<Item = Range> + Clone) {
     // SAFETY: none of these changes what memory holds.
     unsafe {
         if caches & DATA_IS_COHERENT == 0 {
-            lines(caches >> 16).for_each(|line| asm!("dc cvau, {}", in(reg) line, options(nostack)));
+            lines(caches >> 16)
+                .for_each(|line| asm!("dc cvau, {}", in(reg) line, options(nostack)));
         }
         asm!("dsb ish", options(nostack));
         if caches & INSTRUCTIONS_ARE_COHERENT == 0 {

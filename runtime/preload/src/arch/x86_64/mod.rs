@@ -12,17 +12,50 @@ mod thunks;
 use core::arch::asm;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
+use vtop_abi::plan::{Plan, Range};
+
 pub use self::entry::{
     Arguments, calibration_function, observer, timed_entry, with_vector_registers_saved,
 };
 pub use self::foreign::with_wide_registers_saved;
 pub use self::stand_ins::stand_ins;
-pub use self::thunks::{thunk_entry, thunk_return_point, thunk_site, thunks};
+pub use self::thunks::{RETURN_POINT, can_use_thunks, thunks};
 use crate::thread::ThreadLocal;
 
 pub const PAGE_BYTES: usize = 4096;
-/// How far a stub may be from any byte of its module.
+/// How far a stub may be from any byte of [`reached`].
 pub const STUB_REACH: u64 = (1 << 31) - (1 << 20);
+/// A call leaves its return address in memory, where it stays.
+pub const HAS_RETURN_SLOTS: bool = true;
+
+/// Takes whole pages.
+#[repr(C, align(4096))]
+pub struct OwnPages<T>(pub T);
+
+pub fn page_bytes() -> usize {
+    PAGE_BYTES
+}
+
+/// What a stub's jumps and operands lead to.
+pub fn reached(plan: &Plan<'_>) -> Range {
+    plan.span
+}
+
+pub fn wrapper_frames() -> [u64; 0] {
+    []
+}
+
+/// The processor sees stores to code by itself.
+pub fn publish_code(_: impl Iterator<Item = Range>) {}
+
+/// A system call leaves the vector registers alone.
+#[inline(always)]
+pub fn with_system_calls<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+/// Its ticks need no scaling.
+pub fn prepare_counter() {}
 
 #[inline]
 pub fn counter() -> u64 {

@@ -2,21 +2,21 @@
 //! runtime watches or makes. [`vtop_abi::seccomp::USED`] lists all that it makes.
 
 use core::arch::asm;
+use core::ffi::CStr;
 
 pub const CLOSE: usize = 3;
 pub const RT_SIGPROCMASK: usize = 14;
 pub const RT_SIGRETURN: usize = 15;
-pub const DUP2: usize = 33;
+pub const DUP2: Option<usize> = Some(33);
 pub const NANOSLEEP: usize = 35;
 pub const GETSOCKNAME: usize = 51;
 pub const GETPEERNAME: usize = 52;
 pub const CLONE: usize = 56;
-pub const FORK: usize = 57;
+pub const FORK: Option<usize> = Some(57);
 pub const EXECVE: usize = 59;
 pub const EXIT: usize = 60;
 pub const WAIT4: usize = 61;
 pub const GETCWD: usize = 79;
-pub const READLINK: usize = 89;
 pub const PRCTL: usize = 157;
 pub const CLOCK_GETTIME: usize = 228;
 pub const EXIT_GROUP: usize = 231;
@@ -48,6 +48,14 @@ pub unsafe fn call(number: usize, arguments: [usize; 4]) -> isize {
         );
     }
     result
+}
+
+/// Returns the length, or the negated error number.
+pub fn read_link(link: &CStr, target: &mut [u8]) -> isize {
+    const READLINK: usize = 89;
+    let (link, buffer) = (link.as_ptr() as usize, target.as_mut_ptr() as usize);
+    // SAFETY: the buffer has the length that is passed.
+    unsafe { call(READLINK, [link, buffer, target.len(), 0]) }
 }
 
 /// `rustix` has no answer where the peer is outside this pid namespace, and so has no pid.

@@ -34,7 +34,7 @@ use vtop_abi::segment::{MAX_SITES, THUNK_BYTES};
 use super::entry::thunk_frame;
 use crate::{probe, sites};
 
-const RETURN_POINT: u64 = 4;
+pub const RETURN_POINT: u64 = 4;
 
 core::arch::global_asm!(
     r#"
@@ -104,19 +104,6 @@ pub fn thunks() -> u64 {
     address
 }
 
-#[inline]
-pub fn thunk_entry(site: u32) -> u64 {
-    thunks() + u64::from(site) * THUNK_BYTES as u64
-}
-
-#[inline]
-pub fn thunk_return_point(site: u32) -> u64 {
-    thunk_entry(site) + RETURN_POINT
-}
-
-/// The site whose thunk holds `address`.
-#[inline]
-pub fn thunk_site(address: u64) -> Option<u32> {
-    let site = address.wrapping_sub(thunks()) / THUNK_BYTES as u64;
-    (site < MAX_SITES as u64).then_some(site as u32)
+pub fn can_use_thunks() -> bool {
+    !super::has_shadow_stack()
 }

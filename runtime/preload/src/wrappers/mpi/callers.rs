@@ -78,7 +78,7 @@ pub fn forget_layers() {
 pub fn time_binding(inner: &AtomicU64) -> Option<()> {
     const MAX_BINDING_STACK_BYTES: usize = 16 << 10;
     let latest = &arch::thread_local().mpi_call;
-    let outer = latest.return_slot.get();
+    let outer = arch::HAS_RETURN_SLOTS.then(|| latest.return_slot.get())?;
     // If the binding has no stub, the latest call is over, and its place is in other use.
     outer.checked_sub(inner.as_ptr() as usize).filter(|&up| up < MAX_BINDING_STACK_BYTES)?;
     // SAFETY: it was on a stack of this thread, and lies just above the present frame.

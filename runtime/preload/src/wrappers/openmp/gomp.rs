@@ -16,11 +16,12 @@ use crate::arch::openmp::{body_entry, body_return_address, call_body};
 use crate::wrappers::Wrapped;
 use crate::{arch, loader, named, process};
 
-/// The arguments after the sixth, which lie on the stack. `GOMP_taskloop` has the most. For a
-/// function with fewer, the rest are words of its caller's frame, and handing them on does no harm.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct More([usize; 5]);
+/// As many arguments as `GOMP_taskloop` has. For a function with fewer, the rest are words of its
+/// caller's frame, and handing them on does no harm.
+#[rustfmt::skip]
+type Long = extern "C" fn(
+    usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize,
+) -> usize;
 
 /// An enum cannot be a generic parameter.
 const fn kind(number: u8) -> Kind {
@@ -28,10 +29,9 @@ const fn kind(number: u8) -> Kind {
 }
 
 #[inline(always)]
-fn run_long(call: Wrapped, [a, b, c, d, e, f]: [usize; 6], more: More) -> usize {
-    type Long = extern "C" fn(usize, usize, usize, usize, usize, usize, More) -> usize;
+fn long(call: Wrapped) -> Long {
     // SAFETY: the original takes no other arguments.
-    (unsafe { transmute::<super::super::Short, Long>(call.original()) })(a, b, c, d, e, f, more)
+    unsafe { transmute::<super::super::Short, Long>(call.original()) }
 }
 
 /// `None` if a wrapped function has jumped to another, and the construct has begun already.
@@ -55,39 +55,29 @@ fn entry_for(body: Key) -> Option<usize> {
 }
 
 /// `KIND` is that of the loop or the sections that the region is combined with, if any.
+#[rustfmt::skip]
 pub extern "C" fn parallel<const KIND: u8>(
-    body: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
-    more: More,
-    call: Wrapped,
+    body: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize, i: usize,
+    j: usize, k: usize, call: Wrapped,
 ) -> usize {
     let key = Key::of_body(const { kind(KIND) }, body);
     let Some(entry) = called_at(Kind::Parallel, call).and_then(|_| entry_for(key)) else {
-        return run_long(call, [body, b, c, d, e, f], more);
+        return long(call)(body, b, c, d, e, f, g, h, i, j, k);
     };
     named::begin(key.with(Kind::Parallel).name());
-    let result = run_long(call, [entry, b, c, d, e, f], more);
+    let result = long(call)(entry, b, c, d, e, f, g, h, i, j, k);
     end_if_innermost(|kind| kind == Kind::Join);
     end_parallel();
     result
 }
 
+#[rustfmt::skip]
 pub extern "C" fn task(
-    body: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
-    more: More,
-    call: Wrapped,
+    body: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize, i: usize,
+    j: usize, k: usize, call: Wrapped,
 ) -> usize {
     let entry = entry_for(Key::of_body(Kind::Task, body));
-    run_long(call, [entry.unwrap_or(body), b, c, d, e, f], more)
+    long(call)(entry.unwrap_or(body), b, c, d, e, f, g, h, i, j, k)
 }
 
 pub extern "C" fn run_body(data: usize, place: u32) {
@@ -117,20 +107,15 @@ pub extern "C" fn run_body(data: usize, place: u32) {
     }
 }
 
+#[rustfmt::skip]
 pub extern "C" fn begin_worksharing<const KIND: u8>(
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
-    more: More,
-    call: Wrapped,
+    a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize, i: usize,
+    j: usize, k: usize, call: Wrapped,
 ) -> usize {
     if let Some(key) = called_at(const { kind(KIND) }, call) {
         named::begin(key.name());
     }
-    run_long(call, [a, b, c, d, e, f], more)
+    long(call)(a, b, c, d, e, f, g, h, i, j, k)
 }
 
 pub extern "C" fn end_worksharing<const WAITS: bool>(call: Wrapped) -> usize {
