@@ -11,7 +11,6 @@ mod stubs;
 mod unwind;
 #[cfg(test)]
 mod verify;
-mod waits;
 
 use std::ops::Range;
 
@@ -25,7 +24,6 @@ pub use self::link::patch;
 pub use self::scan::{Scanner, Spare};
 pub use self::stubs::Assembler;
 pub use self::unwind::{Registers, UnwindCache, Unwinder};
-pub use self::waits::wait_reason;
 use crate::module::elf::Elf;
 use crate::plan::memory::Memory;
 
