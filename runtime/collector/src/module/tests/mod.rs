@@ -4,6 +4,9 @@ mod files;
 mod lines;
 mod loops;
 mod naming;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
 mod shapes;
 mod system;
 

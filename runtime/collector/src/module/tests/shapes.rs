@@ -5,40 +5,10 @@ use std::fs;
 use vtop_abi::plan::{COUNT_ONLY, FixupKind, Plan};
 use vtop_abi::slot::SLOT_BYTES;
 
+use super::processor::{self, COUNTED, DATA_AT, RETURNING, SYNTAX, UNCOUNTED, UNDESCRIBED};
 use super::{Built, named};
 use crate::arch::verify::Patched;
 use crate::module::{Module, Reason, Treatment};
-
-/// Each function's name and instructions. Nothing pads them but what they say.
-const COUNTED: [(&str, &str); 16] = [
-    ("roomy", "mov eax, 1; add eax, 1000; add eax, 1000; add eax, 1000; add eax, 1000; ret"),
-    ("two_bytes_and_a_ret", "mov eax, edi; ret"),
-    ("one_byte_only_called", "ret"),
-    ("loops_to_entry", "1: add rsi, rdi; dec rdi; jnz 1b; mov rax, rsi; ret"),
-    ("loops_from_afar", "1: dec rdi; .rept 80; inc rax; .endr; test rdi, rdi; jnz 1b; ret"),
-    ("loops_past_endbr", "endbr64; 1: dec rdi; jnz 1b; ret"),
-    ("loops_into_entry", "push rbx; 1: mov rbx, rdi; dec rdi; jnz 1b; pop rbx; ret"),
-    ("loops_with_rcx", "1: inc eax; loop 1b; ret"),
-    (
-        "loops_over_call",
-        "push rbx; 1: mov rax, rdi; inc rax; call roomy; dec edi; jnz 1b; pop rbx; ret",
-    ),
-    ("enters_kernel", "mov eax, 39; syscall; ret"),
-    ("calls_first", "call roomy; ret"),
-    ("pushes_and_calls", "push rbx; call roomy; pop rbx; ret"),
-    ("calls_pointer", "push rbx; mov rbx, rdi; call [rip + pointer]; pop rbx; ret"),
-    ("compares_global", "cmp dword ptr [rip + pointer], 7; sete al; ret"),
-    ("calls_one_byte", "mov eax, 1; call one_byte_only_called; ret"),
-    ("holds_data", "lea rax, [rip + 1f]; ret; 1: call roomy"),
-];
-const UNCOUNTED: [(&str, &str); 6] = [
-    ("one_byte_pointed_to", "ret"),
-    ("reads_flags", "setc al; movzx eax, al; ret"),
-    ("reads_red_zone", "mov rax, [rsp - 8]; ret"),
-    ("reads_itself", "mov eax, [rip + reads_itself]; ret"),
-    ("does_not_decode", "mov eax, 1; ret; .byte 0x06"),
-    ("_Unwind_Resume", "mov eax, 1; ret"),
-];
 
 fn assemble(functions: &[(&str, &str)], has_unwind_data: bool) -> Built {
     let (open, close) = if has_unwind_data { (".cfi_startproc", ".cfi_endproc") } else { ("", "") };
@@ -46,8 +16,8 @@ fn assemble(functions: &[(&str, &str)], has_unwind_data: bool) -> Built {
         .map(|(name, body)| format!(".type {name}, @function\n{name}: {open}\n{body}\n{close}\n.size {name}, . - {name}\n"))
         .collect();
     let source = format!(
-        ".intel_syntax noprefix\n.weak one_byte_pointed_to\n{text}\
-         .data\n.balign 8\npointer: .quad one_byte_pointed_to\n"
+        "{SYNTAX}\n.weak pointed_to\n{text}\
+         .data\n.balign 8\npointer: .quad pointed_to\n"
     );
     Built::new(&[("a.s", &source)], "gcc -shared -nostdlib a.s -o out")
 }
@@ -73,22 +43,16 @@ fn hard_entries_get_one_counter_and_unsafe_ones_none() {
             );
         }
         let edits = Plan::parse(module.plan()).unwrap().edits;
-        let data = built.address("holds_data") + 8..built.address(UNCOUNTED[0].0);
+        let data = built.address("holds_data") + DATA_AT..built.address(UNCOUNTED[0].0);
         assert!(edits.iter().all(|edit| !data.contains(&edit.address)));
     }
 }
 
 #[test]
 fn without_unwind_data_only_what_looks_compiled_is_counted() {
-    let functions = [
-        ("plain", "push rbp; mov rbp, rsp; mov eax, 1; 9: mov rsp, rbp; pop rbp; ret"),
-        ("switches_stack", "mov [rdi], rsp; mov rsp, rsi; ret"),
-        ("enters_another", "push rbp; mov rbp, rsp; mov eax, 2; jmp 9b"),
-        ("Builtins_Add", "push rbp; mov rbp, rsp; call rax; pop rbp; ret"),
-    ];
-    let module = assemble(&functions, false).load();
+    let module = assemble(UNDESCRIBED, false).load();
     let covered = Plan::parse(module.plan()).unwrap().covered;
-    for (name, _) in functions {
+    for &(name, _) in UNDESCRIBED {
         let region = named(&module, name);
         let is_covered = covered.iter().any(|it| (it.start..it.end).contains(&region.offset));
         assert_eq!((region.counted, is_covered), (name == "plain", name == "plain"), "{name}");
@@ -100,7 +64,8 @@ fn count_only(module: &Module) -> Vec<String> {
     let mut names: Vec<_> = (plan.fixups.iter())
         .filter(|fixup| fixup.kind == FixupKind::SlotOffset as u32)
         .map(|fixup| u32::from_le_bytes(*plan.code[fixup.at as usize..].first_chunk().unwrap()))
-        .filter(|word| word & COUNT_ONLY != 0)
+        // On aarch64 some are instructions.
+        .filter(|word| word >> 31 == 0 && word & COUNT_ONLY != 0)
         .map(|word| module.region(module.slot_region(word / SLOT_BYTES as u32)).name)
         .collect();
     names.sort();
@@ -128,15 +93,7 @@ fn a_function_that_reads_its_return_address_is_only_counted() {
 
 #[test]
 fn a_thunk_is_kept_from_tail_callers_and_from_results_in_flags() {
-    let functions = [
-        ("reads", "mov rax, [rsp]; ret"),
-        ("hands_on", "mov edi, 1; jmp reads"),
-        ("sets_carry", "mov eax, 1; stc; ret"),
-        ("plain", "mov eax, 1; ret"),
-        ("fills_after_call", "mov eax, 1; call plain; rep stosb; ret"),
-        ("tests_carry", "mov eax, 1; call sets_carry; adc eax, eax; ret"),
-    ];
-    assert_eq!(count_only(&assemble(&functions, true).load()), ["hands_on", "reads", "sets_carry"]);
+    assert_eq!(count_only(&assemble(RETURNING, true).load()), processor::COUNT_ONLY);
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! The system's own libraries.
 
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
-use framehop::{FrameAddress, Unwinder};
 use vtop_abi::hook::Hook;
 use vtop_abi::plan::Plan;
 
@@ -27,7 +25,7 @@ fn nearly_every_function_of_a_library_is_counted() {
 #[test]
 fn glibc_is_hooked_and_counted_only_at_its_api() {
     let libc = load_checked(&system_library("libc.so.6"));
-    let loader = load_checked(&system_library("ld-linux-x86-64.so.2"));
+    let loader = load_checked(&system_library(super::processor::LOADER));
     assert_eq!(hooks(&loader), [Hook::LoaderChanged]);
     for hook in [Hook::Exit, Hook::Fork, Hook::Clone, Hook::Execve, Hook::Longjmp, Hook::Syscall] {
         assert!(hooks(&libc).contains(&hook), "{hook:?}");
@@ -54,8 +52,12 @@ fn other_runtimes_are_left_alone() {
     }
 }
 
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn the_unwind_sections_serve_at_any_bias() {
+    use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+    use framehop::{FrameAddress, Unwinder};
+
     const BIAS: u64 = 0x7000_0000_0000;
     const STACK: u64 = 0x1000;
     let libc = load(&system_library("libc.so.6"));
