@@ -5,7 +5,7 @@ use serde_json::Value;
 use vtop_shared::points::Point;
 use vtop_shared::trace::Trace;
 
-use crate::harness::{Case, Report, Run, Sandbox, compile, wait_for};
+use crate::harness::{Case, Report, Run, Sandbox, compile, lacks_processor, wait_for};
 use crate::stepped::Stepped;
 
 const ALLOCATORS: [&str; 4] =
@@ -139,9 +139,10 @@ fn a_contended_lock_is_a_finding() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn a_caller_may_misalign_the_stack() {
-    Case::new(&[&compile("gcc -O2 -pthread x86_64/misaligned.c")]).check();
+    if !lacks_processor("x86_64") {
+        Case::new(&[&compile("gcc -O2 -pthread x86_64/misaligned.c")]).check();
+    }
 }
 
 fn heap_reports(allocator: &str, scenario: &str, rounds: u64) -> [Report; 2] {

@@ -6,8 +6,10 @@ use std::process::Command;
 use std::{fs, fs::File};
 
 use super::Run;
+use super::processor::{processor, retarget};
 
-const INCLUDED: [&str; 3] = ["check.h", "cuda/double.h", "x86_64/function.inc"];
+const INCLUDED: [&str; 5] =
+    ["check.h", "cuda/double.h", "$ARCH/function.inc", "$ARCH/entries.h", "$ARCH/stepping.h"];
 
 fn programs() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs")
@@ -19,20 +21,23 @@ pub fn source(name: &str) -> String {
 }
 
 /// Runs a compiler's command line, such as `gcc -O2 steps.c`, in `tests/programs`, and returns the
-/// path of what it built, which is named after the first source file. Warnings are errors.
+/// path of what it built, which is named after the first source file. Warnings are errors. `$ARCH`
+/// is the processor's directory.
 pub fn compile(line: &str) -> String {
     compile_words(&line.split_whitespace().collect::<Vec<_>>())
 }
 
 /// The same for a command line with paths in it, which may hold spaces.
 pub fn compile_words(words: &[&str]) -> String {
+    let (compiler, words) = (words[0], retarget(words));
     let sources: Vec<_> =
         words[1..].iter().map(|word| programs().join(word)).filter(|path| path.is_file()).collect();
     let name = sources.first().and_then(|path| path.file_stem()).expect("a source file is named");
 
     let mut hasher = DefaultHasher::new();
     words.hash(&mut hasher);
-    for source in sources.iter().chain(&INCLUDED.map(|name| programs().join(name))) {
+    let included = INCLUDED.map(|name| programs().join(name.replace("$ARCH", processor())));
+    for source in sources.iter().chain(&included) {
         fs::read(source).unwrap().hash(&mut hasher);
     }
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{:x}", hasher.finish()));
@@ -42,10 +47,10 @@ pub fn compile_words(words: &[&str]) -> String {
 
     let (built, done) = (directory.join(name), directory.join("done"));
     if !done.exists() {
-        let mut command = Command::new(words[0]);
+        let mut command = Command::new(&words[0]);
         command.current_dir(programs());
-        match words[0] {
-            "go" => command.args([words[1], "-o"]).arg(&built).args(&words[2..]),
+        match compiler {
+            "go" => command.args([&words[1], "-o"]).arg(&built).args(&words[2..]),
             "rustc" => {
                 command.args(["--edition=2024", "-Dwarnings", "-o"]).arg(&built).args(&words[1..])
             }
@@ -54,7 +59,7 @@ pub fn compile_words(words: &[&str]) -> String {
                 .arg(&built)
                 .args(&words[1..]),
         };
-        if words[0] == "gfortran" {
+        if compiler == "gfortran" {
             command.arg("-J").arg(&directory);
         }
         command.succeed();

@@ -9,6 +9,7 @@ pub mod java;
 mod mpi;
 mod needs;
 mod process;
+mod processor;
 mod report;
 mod sandbox;
 mod usage;
@@ -17,8 +18,12 @@ pub use callgrind::Callgrind;
 pub use compare::{Case, Mode, Traced};
 pub use compile::{compile, compile_words, source};
 pub use mpi::Mpi;
-pub use needs::{AS_NOBODY, lacks_cpu_flag, lacks_perf, lacks_pmu, lacks_ptrace, lacks_root};
+pub use needs::{
+    AS_NOBODY, lacks_branch_protection, lacks_cpu_flag, lacks_perf, lacks_pmu, lacks_processor,
+    lacks_ptrace, lacks_root,
+};
 pub use process::{Finished, Run, Running, wait_for};
+pub use processor::{command_line, is_emulated, processor, protects_branches};
 pub use report::Report;
 pub use sandbox::Sandbox;
 pub use usage::Usage;

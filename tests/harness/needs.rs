@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::{Run, Sandbox};
+use super::{Run, Sandbox, is_emulated, processor, protects_branches};
 
 /// Runs the command that follows as another user.
 pub const AS_NOBODY: [&str; 4] = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
@@ -13,8 +13,19 @@ pub fn lacks_root() -> bool {
 
 pub fn lacks_cpu_flag(flag: &str) -> bool {
     let processors = std::fs::read_to_string("/proc/cpuinfo").unwrap();
-    let has_it = processors.split_whitespace().any(|word| word == flag);
+    let has_it = match is_emulated() {
+        true => ["bti", "paca", "sve", "sse2", "avx"].contains(&flag),
+        false => processors.split_whitespace().any(|word| word == flag),
+    };
     skip_unless(has_it, &format!("a processor with {flag}"))
+}
+
+pub fn lacks_processor(name: &str) -> bool {
+    skip_unless(processor() == name, name)
+}
+
+pub fn lacks_branch_protection() -> bool {
+    skip_unless(protects_branches(), "aarch64 and VTOP_TEST_BRANCH_PROTECTION")
 }
 
 pub fn lacks_perf() -> bool {

@@ -8,7 +8,7 @@ use procfs::process::{Process, all_processes};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{Report, Run, VTOP, wait_for};
+use super::{Report, Run, VTOP, command_line, is_emulated, processor, wait_for};
 
 /// Every process of a sandbox inherits this variable, which tells them from all others.
 const MARK: &str = "TEST_SANDBOX";
@@ -51,13 +51,22 @@ impl Sandbox {
 
     /// The variables of every command. The tests share a plan cache, apart from the user's.
     pub fn environment(&self) -> Vec<(&'static str, PathBuf)> {
-        vec![
+        let mut variables = vec![
             (MARK, self.root().into()),
             ("HOME", self.root().into()),
             ("PATH", PATH.into()),
             ("LANG", "C.UTF-8".into()),
             ("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache")),
-        ]
+        ];
+        if is_emulated() {
+            // The cross compiler's `nm` and `strip`.
+            variables.push(("PATH", format!("/usr/{}-linux-gnu/bin:{PATH}", processor()).into()));
+        }
+        if is_emulated() && processor() == "aarch64" {
+            // Arm's own cipher for pointers is very slow in software, and so are long vectors.
+            variables.push(("QEMU_CPU", "max,pauth-impdef=on,sve-default-vector-length=32".into()));
+        }
+        variables
     }
 
     /// A program and its arguments, to run in the sandbox with only [`Self::environment`].
@@ -120,8 +129,7 @@ impl Sandbox {
     }
 
     pub fn collectors(&self) -> impl Iterator<Item = Process> {
-        let collects = |words: Vec<String>| words.get(1).is_some_and(|word| word == "collect");
-        self.processes().filter(move |process| process.cmdline().is_ok_and(collects))
+        self.processes().filter(|it| command_line(it).get(1).is_some_and(|word| word == "collect"))
     }
 
     #[track_caller]

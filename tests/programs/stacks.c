@@ -58,7 +58,11 @@ static void use_ucontext(void) {
 
 // In the processor's directory. A stack starts with room for the saved registers, then an entry.
 void switch_stacks(void **save, void *load);
-enum { SAVED_REGISTERS = 6 };
+#ifdef __aarch64__
+enum { SAVED_REGISTERS = 19, ABOVE_ENTRY = 0 };
+#else
+enum { SAVED_REGISTERS = 6, ABOVE_ENTRY = 1 };
+#endif
 static void *scheduler_stack, *stacks[COROUTINES];
 
 static void leave_stack(void) { switch_stacks(&stacks[current], scheduler_stack); }
@@ -68,8 +72,9 @@ static void use_own_switch(void) {
   suspend = leave_stack, switch_to_current = enter_stack;
   for (int i = 0; i < COROUTINES; i++) {
     void **top = (void **)(new_stack(STACK_BYTES) + STACK_BYTES);
-    top[-2] = (void *)coroutine;
-    stacks[i] = top - 2 - SAVED_REGISTERS;
+    void **entry = top - ABOVE_ENTRY - 1;
+    *entry = (void *)coroutine;
+    stacks[i] = entry - SAVED_REGISTERS;
   }
 }
 
@@ -99,7 +104,8 @@ static void alternate_signal_stacks_below_and_above(void) {
 static void on_stack_of(size_t bytes, void *(*body)(void *)) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  REQUIRE(pthread_attr_setstacksize(&attributes, bytes) == 0);
+  size_t least = (size_t)sysconf(_SC_THREAD_STACK_MIN);
+  REQUIRE(pthread_attr_setstacksize(&attributes, bytes > least ? bytes : least) == 0);
   REQUIRE(pthread_setattr_default_np(&attributes) == 0);
   join(start_thread(body, NULL));
 }

@@ -4,7 +4,9 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::harness::{Case, Mode, Run, Sandbox, Traced, VTOP, compile, lacks_root, wait_for};
+use crate::harness::{
+    Case, Mode, Run, Sandbox, Traced, VTOP, command_line, compile, lacks_root, wait_for,
+};
 use crate::stepped::Stepped;
 
 fn crashes(how: &str, status: i32, last_function: &str) {
@@ -84,13 +86,11 @@ fn on_a_terminal(sandbox: &Sandbox, arguments: &[&str]) -> [u32; 2] {
     wait_for("the program to wait", || {
         let find = |first: &str| {
             let is_it = |words: Vec<String>| {
-                words[0] == first
+                words.first().is_some_and(|it| it == first)
                     && words.last().is_some_and(|last| last == program[1])
                     && words[1] != "collect"
             };
-            sandbox.processes().find(|process| {
-                process.cmdline().is_ok_and(|words| !words.is_empty() && is_it(words))
-            })
+            sandbox.processes().find(|process| is_it(command_line(process)))
         };
         let (vtop, waiting) = (find(VTOP)?, find(program[0])?);
         sandbox.path("waiting").exists().then_some([vtop.pid as u32, waiting.pid as u32])

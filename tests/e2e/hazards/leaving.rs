@@ -46,7 +46,7 @@ fn a_handler_throws_from_a_displaced_instruction() {
 
 #[test]
 fn a_personality_routine_finds_its_frame_by_address() {
-    Case::new(&[&compile("gcc -O2 x86_64/personality.c x86_64/personality.s")]).check();
+    Case::new(&[&compile("gcc -O2 personality.c $ARCH/personality.s")]).check();
 }
 
 #[test]

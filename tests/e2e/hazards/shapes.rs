@@ -2,10 +2,15 @@
 
 use super::runs_the_same;
 use crate::harness::{
-    Callgrind, Case, Run, Sandbox, Traced, compile, compile_words, lacks_cpu_flag,
+    Callgrind, Case, Run, Sandbox, Traced, compile, compile_words, is_emulated,
+    lacks_branch_protection, lacks_cpu_flag, lacks_processor, processor, protects_branches,
 };
 
 fn agrees_with_callgrind(program: &str) {
+    // Valgrind runs neither under an emulator nor with BTI.
+    if is_emulated() || protects_branches() {
+        return runs_the_same(program);
+    }
     let sandbox = Sandbox::new();
     let callgrind = Callgrind::run(&sandbox, &[program]);
     assert!(callgrind.functions() > 20);
@@ -33,23 +38,47 @@ builds!(agrees_with_callgrind =>
 builds!(runs_the_same =>
     gcc_lto: "gcc -O3 -flto shapes.c",
     gcc_not_pie: "gcc -O2 -fno-pie -no-pie shapes.c",
-    gcc_endbr: "gcc -O2 -fcf-protection=full shapes.c",
     gcc_no_plt_and_code_beside_data: "gcc -O2 -fno-plt -Wl,-z,noseparate-code shapes.c",
     clang_o1: "clang -O1 shapes.c",
     clang_o3: "clang -O3 shapes.c",
     clang_lto_with_lld: "clang -O2 -flto -fuse-ld=lld shapes.c",
     clang_not_pie: "clang -O2 -fno-pie -no-pie shapes.c",
-    clang_endbr: "clang -O2 -fcf-protection=full shapes.c",
     gfortran_o0: "gfortran -O0 stencil.f90",
     gfortran_o3: "gfortran -O3 -fno-inline stencil.f90",
-    by_hand: "gcc -O2 x86_64/entries.c x86_64/entries.s",
-    by_hand_not_pie: "gcc -O2 -no-pie x86_64/entries.c x86_64/entries.s",
+    by_hand: "gcc -O2 entries.c $ARCH/entries.s",
+    by_hand_not_pie: "gcc -O2 -no-pie entries.c $ARCH/entries.s",
 );
 
 #[test]
+fn with_landing_pads() {
+    let is_arm = processor() == "aarch64";
+    let flag = if is_arm { "-mbranch-protection=standard" } else { "-fcf-protection=full" };
+    for compiler in ["gcc", "clang"] {
+        runs_the_same(&compile(&format!("{compiler} -O2 {flag} shapes.c")));
+    }
+}
+
+#[test]
+fn patched_code_stays_guarded_and_signs_its_return_addresses() {
+    if !lacks_branch_protection() && !lacks_cpu_flag("bti") {
+        for run in Case::new(&[&compile("gcc -O2 aarch64/guarded.c")]).check() {
+            assert_eq!(run.finished.stdout, "guarded\nsigned\n");
+        }
+    }
+}
+
+#[test]
+fn an_emulated_processor_without_atomic_additions() {
+    if !lacks_processor("aarch64") {
+        let program = compile("gcc -O2 threads.c");
+        Case::new(&[&program, "several_in_one_function"]).env("QEMU_CPU", "cortex-a72").check();
+    }
+}
+
+#[test]
 fn a_code_segment_that_ends_at_a_page_boundary() {
-    let library = compile("gcc -shared -nostdlib x86_64/page_end.s");
-    runs_the_same(&compile_words(&["gcc", "-O2", "x86_64/page_end.c", &library]));
+    let library = compile("gcc -shared -nostdlib $ARCH/page_end.s");
+    runs_the_same(&compile_words(&["gcc", "-O2", "page_end.c", &library]));
 }
 
 #[test]

@@ -16,7 +16,7 @@ scenarios!(compile(SIGNALS) =>
     prints_its_dispositions,
 );
 
-scenarios!(compile("gcc -O2 x86_64/interrupted.c") =>
+scenarios!(compile("gcc -O2 interrupted.c") =>
     a_handler_reenters_at_any_instruction,
     a_handler_unwinds_from_any_instruction,
 );

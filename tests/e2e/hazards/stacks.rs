@@ -1,6 +1,6 @@
 //! Coroutines, signal stacks, and stacks that are very small or very deep.
 
-scenarios!(crate::harness::compile("gcc -O2 stacks.c x86_64/switch_stacks.s") =>
+scenarios!(crate::harness::compile("gcc -O2 stacks.c $ARCH/switch_stacks.s") =>
     ucontext_coroutines,
     ucontext_coroutines_move_between_threads,
     hand_written_coroutines,

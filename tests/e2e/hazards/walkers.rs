@@ -9,7 +9,7 @@ builds!(runs_the_same =>
     backtrace: BACKTRACE,
     backtrace_with_frame_pointers: "clang -O1 -fno-omit-frame-pointer -rdynamic backtrace.c",
     a_conservative_collector: "gcc -O2 conservative.c -lgc",
-    a_handler_unwinds_from_hard_entries: "gcc -O2 x86_64/stepped_entries.c x86_64/entries.s",
+    a_handler_unwinds_from_hard_entries: "gcc -O2 stepped_entries.c $ARCH/entries.s",
 );
 
 fn assert_whole_stack(gdb_output: &str) {

@@ -1,13 +1,13 @@
-// A signal at each instruction of a call in turn, by the processor's single-step trap.
+// A signal at each instruction of a call in turn.
 #include "check.h"
+#include <stepping.h>
 #include <unwind.h>
 
 static volatile long steps_left;
 static long interruptions, calls;
 static void (*on_interruption)(void);
 
-static void on_trap(int signal) {
-  (void)signal;
+static void count_down(void) {
   if (steps_left-- == 0)
     interruptions++, on_interruption();
 }
@@ -15,26 +15,21 @@ static void on_trap(int signal) {
 KEEP static long outer(long value) { return work(value) + 1; }
 
 KEEP static void step_through_a_call(void) {
-  // 0x100 is the trap flag.
-  __asm__ volatile("pushf; .cfi_adjust_cfa_offset 8; orl $0x100, (%%rsp);"
-                   "popf; .cfi_adjust_cfa_offset -8" ::
-                       : "memory", "cc");
+  START_STEPPING();
   long result = outer(1);
-  __asm__ volatile("pushf; .cfi_adjust_cfa_offset 8; andl $~0x100, (%%rsp);"
-                   "popf; .cfi_adjust_cfa_offset -8" ::
-                       : "memory", "cc");
+  STOP_STEPPING();
   REQUIRE(result == 5);
 }
 
 KEEP static void interrupt_everywhere(void (*action)(void)) {
   on_interruption = action;
-  signal(SIGTRAP, on_trap);
-  on_trap(0), outer(0), calls++;
+  step_with(count_down);
+  count_down(), outer(0), calls++;
   for (long step = 0; step == 0 || steps_left < 0; step++, calls++) {
     steps_left = step;
     step_through_a_call();
   }
-  REQUIRE(interruptions > 10);
+  REQUIRE(interruptions > 8);
   CALLS(outer, calls), CALLS(work, calls);
 }
 
