@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::Hindrance;
 use super::glibc::{Libc, Loader};
 use super::stop::{Memory, Returned, Thread};
-use crate::arch::context;
+use crate::arch::context::{self, Context};
 use crate::maps::Maps;
 
 /// Room for a path.
@@ -52,23 +52,23 @@ impl Borrowed<'_> {
 
     /// Makes `function` the next thing that it runs. Its result is lost on the way back.
     pub fn aim_at_function(&mut self, function: u64, arguments: [u64; 3]) -> io::Result<()> {
-        let stack = self.put_frame()?;
-        self.thread.divert(self.thread.context.calling(function, stack, arguments))
+        let call = self.calling(function, arguments)?;
+        self.thread.divert(call)
     }
 
     pub fn aim_at_system_call(&mut self, number: i64, arguments: [u64; 6]) -> io::Result<()> {
-        let stack = self.put_frame()?;
-        let call = self.thread.context.calling(self.host.libc.system_call, stack, [0; 3]);
+        let call = self.calling(self.host.libc.system_call, [0; 3])?;
         self.thread.divert(call.with_arguments(arguments).with_number(number))
     }
 
-    /// Returns the stack pointer of a call that returns through it.
-    fn put_frame(&mut self) -> io::Result<u64> {
+    /// Writes a frame, and returns the registers of a call that returns through it.
+    fn calling(&mut self, function: u64, arguments: [u64; 3]) -> io::Result<Context> {
         let (memory, way_out) = (&self.host.memory, self.host.libc.signal_return);
         let bytes = self.thread.frame(memory, 0, way_out)?.len() as u64;
         let address = (self.data_address() - bytes) & !(context::FRAME_ALIGN - 1);
         memory.write(address, &self.thread.frame(memory, address, way_out)?)?;
-        Ok(address + context::RETURN_ADDRESS_AT)
+        let stack = address + context::CALL_STACK_AT;
+        Ok(self.thread.context.calling(function, stack, way_out, arguments))
     }
 
     /// See [`Thread::run_for`].

@@ -5,7 +5,7 @@ use std::fs;
 use crate::arch::context::Context;
 use crate::run::tasks::Task;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Call {
     /// Negative for a thread that sleeps outside any, as in a page fault.
     pub number: i64,

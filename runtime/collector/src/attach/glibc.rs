@@ -59,6 +59,12 @@ impl Loader {
     }
 }
 
+fn find_in_vdso(maps: &Maps, memory: &Memory, wanted: &[u8]) -> Option<u64> {
+    let range = maps.modules().find(|area| area.is_vdso())?.range.clone();
+    let bytes: Vec<u8> = memory.read_up_to(range.start, range.clone().count());
+    Some(range.start + bytes.windows(wanted.len()).position(|it| it == wanted)? as u64)
+}
+
 /// Addresses in the process.
 pub struct Libc {
     /// With the flags that it needs.
@@ -115,7 +121,8 @@ impl Libc {
                 posix_memalign: posix_memalign?,
                 free: free?,
                 code: base + text.address()..base + text.address() + text.size(),
-                signal_return: find(".text", context::SIGNAL_RETURN)?,
+                signal_return: find(".text", context::SIGNAL_RETURN)
+                    .or_else(|| find_in_vdso(maps, memory, context::SIGNAL_RETURN))?,
                 system_call: find(".text", context::SYSTEM_CALL)?,
                 errno_offset,
                 message_offset: (first_offset.zip(thread_local("__libc_dlerror_result")))

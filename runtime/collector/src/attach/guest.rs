@@ -14,7 +14,7 @@ use crate::arch::context::{self, FRAME_ALIGN};
 use crate::maps::Maps;
 use crate::run::tasks;
 
-const WORKER_FRAME_BYTES: u64 = context::MAX_VECTOR_BYTES as u64 + 1024;
+const WORKER_FRAME_BYTES: u64 = context::Vectors::MAX_BYTES as u64 + 1024;
 /// The program runs for this long between the parts of a task.
 const REST: Duration = Duration::from_millis(1);
 
@@ -122,13 +122,10 @@ impl<'a> Visit<'a> {
     /// For a task that the other threads need not wait for.
     pub fn ask(&mut self, task: u64, argument: u64) -> io::Result<u64> {
         let (guest, worker) = (self.guest, &mut self.threads[0]);
-        let stack = self.frame + context::RETURN_ADDRESS_AT;
-        worker.divert(worker.context.calling(
-            guest.at(guest.door.work),
-            stack,
-            [task, argument, 0],
-        ))?;
-        Ok(worker.run(guest.at(guest.door.leave))?.result)
+        let (work, leave) = (guest.at(guest.door.work), guest.at(guest.door.leave));
+        let stack = self.frame + context::CALL_STACK_AT;
+        worker.divert(worker.context.calling(work, stack, leave, [task, argument, 0]))?;
+        Ok(worker.run(leave)?.result)
     }
 
     pub fn order(&mut self, task: u64, details: &Details<'_>) -> io::Result<u64> {
@@ -137,9 +134,10 @@ impl<'a> Visit<'a> {
         for thread in &mut self.threads {
             handlers.extend(thread.handlers(memory)?);
         }
-        // A thread's descriptor starts with its own address. Wine's threads, for one, may have none.
-        let is_descriptor =
-            |&pointer: &u64| memory.read(pointer).is_ok_and(|it: u64| it == pointer);
+        // Wine's threads, for one, may have no descriptor.
+        let is_descriptor = |&pointer: &u64| {
+            memory.read(pointer).is_ok_and(|word| context::is_descriptor(pointer, word))
+        };
         let pointers = self.threads.iter().map(|thread| thread.context.thread_pointer());
         let pointers =
             Vec::from_iter(pointers.filter(|_| task == task::JOIN).filter(is_descriptor));
@@ -156,8 +154,8 @@ impl<'a> Visit<'a> {
         // The worker goes last: were it alone to be let go, the others would not wait for it.
         memory.write(guest.at(door.state), &state::ARMED.to_ne_bytes())?;
         for (thread, frame) in self.threads.iter_mut().zip(&frames).skip(1) {
-            let stack = frame + context::UCONTEXT_AT;
-            thread.divert(thread.context.calling(guest.at(door.wait), stack, [0; 3]))?;
+            let stack = frame + context::RETURN_STACK_AT;
+            thread.divert(thread.context.calling(guest.at(door.wait), stack, 0, [0; 3]))?;
         }
         let outcome = self.ask(task, orders);
         for (thread, frame) in self.threads.iter_mut().zip(&frames) {

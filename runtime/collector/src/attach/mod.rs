@@ -21,6 +21,7 @@ mod safe_point;
 mod standstill;
 mod stop;
 mod timeouts;
+mod tracee;
 mod transfers;
 
 use std::os::unix::ffi::OsStrExt;
@@ -36,8 +37,10 @@ use vtop_shared::profile::Notice;
 
 pub use self::access::{Denial, Hindrance, examine, yama_remedy};
 use self::borrowed::Host;
+pub(crate) use self::call::Call;
 use self::guest::{Details, Guest, Visit};
 use self::load::Library;
+pub(crate) use self::tracee::Tracee;
 use crate::files::Files;
 use crate::maps::{Known, Mapped, Maps};
 use crate::notices;

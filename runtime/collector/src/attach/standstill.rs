@@ -28,9 +28,19 @@ pub fn bring(
     // A thread that is nearly always in a transfer can only be had at the end of one.
     let mut mended = None;
     for _ in 0..2 {
-        let (sleeps, seen, awaited, idle, stopped, cut) = Default::default();
-        let mut it =
-            Standstill { host, clearance, patience, sleeps, seen, awaited, idle, stopped, cut };
+        let (sleeps, calls, seen, awaited, idle, stopped, cut) = Default::default();
+        let mut it = Standstill {
+            host,
+            clearance,
+            patience,
+            sleeps,
+            calls,
+            seen,
+            awaited,
+            idle,
+            stopped,
+            cut,
+        };
         it.seen.extend(mended.as_ref().map(|thread: &Thread| thread.task.tid));
         it.stopped.extend(mended.take());
         let outcome = it.stop_all(&list);
@@ -51,6 +61,8 @@ struct Standstill<'a> {
     clearance: Clearance,
     patience: Duration,
     sleeps: FxHashMap<u32, Sleep>,
+    /// Those that threads slept in just before they were asked to stop.
+    calls: FxHashMap<u32, Call>,
     seen: FxHashSet<u32>,
     awaited: Vec<Task>,
     idle: Vec<Thread>,
@@ -91,7 +103,7 @@ impl Standstill<'_> {
         for task in tasks {
             match Call::of(task) {
                 Some(call) if !self.clearance.covers(task, &call, self.host) => return Ok(false),
-                Some(_) => {}
+                Some(call) => drop(self.calls.insert(task.tid, call)),
                 // It has woken since.
                 None => drop(self.sleeps.remove(&task.tid)),
             }
@@ -131,7 +143,8 @@ impl Standstill<'_> {
     }
 
     fn take_in(&mut self, task: Task, by_signal: bool) {
-        let Ok(mut thread) = Thread::new(task, by_signal) else { return };
+        let before = self.calls.remove(&task.tid);
+        let Ok(mut thread) = Thread::new(task, by_signal, before) else { return };
         // What a signal has cut short is no doing of vtop's.
         if let Some(rest) = Remainder::of(&thread, self.host).filter(|_| !by_signal) {
             return self.cut.push((thread, rest));

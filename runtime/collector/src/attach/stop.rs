@@ -17,8 +17,10 @@ use bytemuck::{Pod, Zeroable};
 use libc::{c_int, c_uint};
 use vtop_abi::seccomp::{self, Instruction};
 
+use super::call::Call;
 use super::timeouts::Timeout;
-use crate::arch::context::{self, Context};
+use super::tracee::{Tracee, ptrace};
+use crate::arch::context::{self, Context, Vectors};
 use crate::maps::Maps;
 use crate::run::tasks::{self, Task};
 
@@ -118,47 +120,23 @@ fn mask_of(signals: &[c_int]) -> u64 {
     signals.iter().fold(0, |mask, signal| mask | 1 << (signal - 1))
 }
 
-fn ptrace(request: c_uint, tid: u32, address: usize, data: usize) -> io::Result<usize> {
-    // SAFETY: each caller passes a buffer of the size that its request takes.
-    let result = unsafe { libc::ptrace(request, tid, address, data) };
-    usize::try_from(result).map_err(|_| io::Error::last_os_error())
-}
-
-/// Returns how many bytes were used.
-fn transfer(request: c_uint, tid: u32, set: c_int, bytes: &mut [u8]) -> io::Result<usize> {
-    let mut buffer = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
-    ptrace(request, tid, set as usize, &raw mut buffer as usize).map(|_| buffer.iov_len)
-}
-
-fn context_of(tid: u32) -> io::Result<Context> {
-    let mut context = Context::zeroed();
-    transfer(libc::PTRACE_GETREGSET, tid, libc::NT_PRSTATUS, bytemuck::bytes_of_mut(&mut context))?;
-    Ok(context)
-}
-
-fn set_context(tid: u32, mut context: Context) -> io::Result<()> {
-    let bytes = bytemuck::bytes_of_mut(&mut context);
-    transfer(libc::PTRACE_SETREGSET, tid, libc::NT_PRSTATUS, bytes).map(drop)
-}
-
 fn set_mask(tid: u32, mask: u64) -> io::Result<()> {
     ptrace(libc::PTRACE_SETSIGMASK, tid, size_of::<u64>(), &raw const mask as usize).map(drop)
 }
 
 /// Where a thread goes on if `instruction` is within a restartable sequence, as tcmalloc has them.
 /// Linux tells since 5.13.
-fn abort_address(tid: u32, instruction: u64) -> Option<u64> {
+fn abort_address(tracee: Tracee, instruction: u64) -> Option<u64> {
     // In `struct rseq`, and then in `struct rseq_cs`.
-    const SEQUENCE_AT: usize = 8;
-    const START_AT: usize = 8;
-    const LENGTH_AT: usize = 16;
-    const ABORT_AT: usize = 24;
-    let peek = |address: usize| ptrace(libc::PTRACE_PEEKDATA, tid, address, 0).ok();
+    const SEQUENCE_AT: u64 = 8;
+    const START_AT: u64 = 8;
+    const LENGTH_AT: u64 = 16;
+    const ABORT_AT: u64 = 24;
     // The first field of `struct ptrace_rseq_configuration`.
-    let mut area = 0usize;
-    ptrace(GET_RSEQ_CONFIGURATION, tid, size_of::<usize>(), &raw mut area as usize).ok()?;
-    let sequence = peek(area + SEQUENCE_AT).filter(|&address| address != 0)?;
-    let field = |at: usize| peek(sequence + at).map(|word| word as u64);
+    let mut area = 0u64;
+    ptrace(GET_RSEQ_CONFIGURATION, tracee.0.tid, size_of::<u64>(), &raw mut area as usize).ok()?;
+    let sequence = tracee.word_at(area + SEQUENCE_AT).filter(|&address| address != 0)?;
+    let field = |at: u64| tracee.word_at(sequence.wrapping_add(at));
     let is_within = instruction.wrapping_sub(field(START_AT)?) < field(LENGTH_AT)?;
     field(ABORT_AT).filter(|_| is_within)
 }
@@ -231,6 +209,7 @@ pub struct Thread {
     /// That of the call which it was taken out of.
     pub timeout: Option<Timeout>,
     saved: Option<Saved>,
+    hides_interruption: bool,
     is_diverted: bool,
     has_run: bool,
     is_in_system_call: bool,
@@ -240,7 +219,7 @@ pub struct Thread {
 /// What its frame takes beyond the context.
 struct Saved {
     mask: u64,
-    vectors: Vec<u8>,
+    vectors: Vectors,
     code: Vec<u8>,
     /// Where the frames of signal handlers on its stack keep their instruction pointers.
     handlers: Vec<u64>,
@@ -260,17 +239,20 @@ pub struct Returned {
 }
 
 impl Thread {
-    pub fn new(task: Task, was_stopped: bool) -> io::Result<Self> {
-        let mut context = context_of(task.tid)?;
-        if !was_stopped && context.hide_interruption() {
-            set_context(task.tid, context)?;
+    /// `before` is the call that it slept in just before it was asked to stop.
+    pub fn new(task: Task, was_stopped: bool, before: Option<Call>) -> io::Result<Self> {
+        let tracee = Tracee(task);
+        let mut context = Context::read(tracee)?;
+        let hides_interruption = !was_stopped && context.hide_interruption(tracee, before)?;
+        if hides_interruption {
+            context.write(tracee)?;
         }
         // The kernel aborts a sequence only as the thread goes on, and so misses a diverted one.
         if context.system_call().is_none()
-            && let Some(address) = abort_address(task.tid, context.next())
+            && let Some(address) = abort_address(tracee, context.next())
         {
             context.set_next(address);
-            set_context(task.tid, context)?;
+            context.write(tracee)?;
         }
         let (timeout, saved) = (None, None);
         let [is_diverted, has_run, is_in_system_call, is_abandoned] = [false; 4];
@@ -279,6 +261,7 @@ impl Thread {
             context,
             timeout,
             saved,
+            hides_interruption,
             is_diverted,
             has_run,
             is_in_system_call,
@@ -291,11 +274,8 @@ impl Thread {
         Ok(match &mut self.saved {
             Some(saved) => saved,
             unsaved => {
-                let (mut mask, mut vectors) = (0u64, vec![0; context::MAX_VECTOR_BYTES]);
+                let (mut mask, vectors) = (0u64, Vectors::read(Tracee(self.task))?);
                 ptrace(libc::PTRACE_GETSIGMASK, tid, size_of::<u64>(), &raw mut mask as usize)?;
-                let set = context::VECTOR_SET;
-                let bytes = transfer(libc::PTRACE_GETREGSET, tid, set, &mut vectors)?;
-                vectors.truncate(bytes);
                 let behind = context::LOOK_BEHIND_BYTES * usize::from(context.is_blocked());
                 let code = memory.read_up_to(context.next().wrapping_sub(behind as u64), behind);
                 let top = context.registers().stack & !7;
@@ -325,7 +305,7 @@ impl Thread {
 
     /// Only with registers that lead to its frame.
     pub fn divert(&mut self, context: Context) -> io::Result<()> {
-        set_context(self.task.tid, context)?;
+        context.write(Tracee(self.task))?;
         self.is_diverted = true;
         set_mask(self.task.tid, !mask_of(&FAULTS))
     }
@@ -354,7 +334,7 @@ impl Thread {
             let (overdue, mut signal) = (began.elapsed().checked_sub(patience), 0);
             match status {
                 Status::InSystemCall => {
-                    let context = context_of(tid)?;
+                    let context = Context::read(Tracee(self.task))?;
                     is_inside = !is_inside;
                     if !is_inside {
                         last_system_result = context.system_call_result();
@@ -381,7 +361,7 @@ impl Thread {
             self.resume(signal, overdue.is_some())?;
         };
         // The frame would make a sleep start over. The kernel continues it only from such a stop.
-        set_context(tid, last.skipping_to(way_out))?;
+        last.skipping_to(way_out).write(Tracee(self.task))?;
         ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0)?;
         ptrace(libc::PTRACE_CONT, tid, 0, 0)?;
         while has_stopped(tid, 0)?.is_none() {}
@@ -390,7 +370,7 @@ impl Thread {
 
     /// Whether [`Self::run_for`] has left it waiting for one of glibc's locks.
     pub fn is_locked_out(&self) -> bool {
-        context_of(self.task.tid).is_ok_and(|it| it.is_blocked() && it.waits_for_lock())
+        Context::read(Tracee(self.task)).is_ok_and(|it| it.is_blocked() && it.waits_for_lock())
     }
 
     /// Leaves it to finish by itself, and to return through its frame. Until then it takes only the
@@ -417,7 +397,7 @@ impl Thread {
         let tid = self.task.tid;
         match look(tid, libc::WNOHANG)? {
             Status::InSystemCall if self.is_in_system_call => {
-                let context = context_of(tid)?;
+                let context = Context::read(Tracee(self.task))?;
                 return Ok(match context.is_blocked() {
                     true => Progress::Interrupted,
                     false => Progress::Returned(context.system_call_result()),
@@ -459,21 +439,23 @@ impl Thread {
 impl Drop for Thread {
     /// These fail only for a thread that has been killed.
     fn drop(&mut self) {
-        let tid = self.task.tid;
+        let (tid, tracee) = (self.task.tid, Tracee(self.task));
         let write = |address: u64, word: u64| {
             ptrace(libc::PTRACE_POKEDATA, tid, address as usize, word as usize).ok().map(drop)
         };
         if !self.is_abandoned {
             let hastened = self.timeout.as_ref().and_then(|it| it.rest(self.context, write));
-            if let Some(saved) = self.saved.as_mut().filter(|_| self.is_diverted) {
+            if let Some(saved) = self.saved.as_ref().filter(|_| self.is_diverted) {
                 if self.has_run {
-                    let set = context::VECTOR_SET;
-                    drop(transfer(libc::PTRACE_SETREGSET, tid, set, &mut saved.vectors));
+                    drop(saved.vectors.write(tracee));
                 }
                 drop(set_mask(tid, saved.mask));
             }
-            if let Some(context) = hastened.or(self.is_diverted.then_some(self.context)) {
-                drop(set_context(tid, context));
+            let context = hastened.unwrap_or(self.context);
+            if self.has_run || self.hides_interruption {
+                drop(context.resuming(self.task).write(tracee));
+            } else if self.is_diverted || hastened.is_some() {
+                drop(context.write(tracee));
             }
         }
         drop(ptrace(libc::PTRACE_DETACH, tid, 0, 0));

@@ -97,7 +97,7 @@ impl Task {
         let before = state()?;
         let mut words = before.split_whitespace().rev();
         let mut address = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
-        let registers = Registers { instruction: address()?, stack: address()?, frame: 0 };
+        let registers = Registers::at(address()?, address()?);
         let mut bytes = vec![0; STACK_BYTES];
         let copied =
             File::open(self.path("mem")?).ok()?.read_at(&mut bytes, registers.stack).ok()?;

@@ -14,9 +14,9 @@ use bytemuck::{Pod, Zeroable};
 use vtop_shared::profile::WaitReason;
 
 use super::Registers;
-use super::vectors::Vectors;
+pub use super::vectors::Vectors;
 use crate::arch::wait_reason;
-use crate::attach::Tracee;
+use crate::attach::{Call, Tracee};
 use crate::run::tasks::Task;
 
 /// What a function may use below its stack pointer.
@@ -70,7 +70,7 @@ const _: () = assert!(size_of::<General>() == size_of::<libc::user_regs_struct>(
 
 /// Where a thread is, as to the system call whose number it has in x8.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Call {
+enum Stage {
     None,
     Blocked,
     /// It is entering it, or has just left it.
@@ -83,16 +83,7 @@ enum Call {
 pub struct Context {
     general: General,
     thread_pointer: u64,
-    call: Call,
-}
-
-/// The system call that a thread was in just before it was asked to stop, as `/proc` gives it.
-pub struct Glimpse(Option<String>);
-
-impl Glimpse {
-    pub fn of(task: Task) -> Self {
-        Self(task.system_call())
-    }
+    stage: Stage,
 }
 
 impl Context {
@@ -102,18 +93,18 @@ impl Context {
         // One that is about to make such a call cannot be told from one that has been in it.
         let may_block = wait_reason(general.x[NUMBER] as i64) != WaitReason::Other;
         let is_entering = tracee.registers::<i32>(NT_ARM_SYSTEM_CALL)? >= 0;
-        let call = match () {
-            () if is_entering || is_svc(general.pc.wrapping_sub(SVC_BYTES)) => Call::Made,
-            () if may_block && is_svc(general.pc) => Call::Blocked,
-            () => Call::None,
+        let stage = match () {
+            () if is_entering || is_svc(general.pc.wrapping_sub(SVC_BYTES)) => Stage::Made,
+            () if may_block && is_svc(general.pc) => Stage::Blocked,
+            () => Stage::None,
         };
-        Ok(Self { general, thread_pointer: tracee.registers(NT_ARM_TLS)?, call })
+        Ok(Self { general, thread_pointer: tracee.registers(NT_ARM_TLS)?, stage })
     }
 
     pub fn write(self, tracee: Tracee) -> io::Result<()> {
         tracee.set_registers(libc::NT_PRSTATUS, self.general)?;
-        match self.call {
-            Call::Skipped => tracee.set_registers(NT_ARM_SYSTEM_CALL, libc::SYS_getpid as i32),
+        match self.stage {
+            Stage::Skipped => tracee.set_registers(NT_ARM_SYSTEM_CALL, libc::SYS_getpid as i32),
             _ => Ok(()),
         }
     }
@@ -129,7 +120,7 @@ impl Context {
 
     /// The one that it is entering or leaving.
     pub fn system_call(&self) -> Option<i64> {
-        (self.call != Call::None).then_some(self.general.x[NUMBER] as i64)
+        (self.stage != Stage::None).then_some(self.general.x[NUMBER] as i64)
     }
 
     pub fn system_call_result(&self) -> i64 {
@@ -156,7 +147,7 @@ impl Context {
 
     /// Whether it was taken out of a system call that blocks, and will go back in.
     pub fn is_blocked(&self) -> bool {
-        self.call == Call::Blocked
+        self.stage == Stage::Blocked
     }
 
     /// glibc marks a lock that has waiters with 2.
@@ -170,22 +161,36 @@ impl Context {
     }
 
     /// Some calls, such as `epoll_wait`, fail after any stop. This has them made again instead.
-    pub fn hide_interruption(&mut self, tracee: Tracee, before: &Glimpse) -> io::Result<bool> {
-        // `close` has taken effect all the same.
-        let number = self.system_call().filter(|&number| number != libc::SYS_close);
+    pub fn hide_interruption(&mut self, tracee: Tracee, before: Option<Call>) -> io::Result<bool> {
         let has_failed = !self.is_blocked() && self.system_call_result() == -i64::from(libc::EINTR);
-        let Some(number) = number.filter(|_| has_failed) else { return Ok(false) };
+        let number = self.system_call().filter(|&number| has_failed && fails_at_a_stop(number));
+        let Some(number) = number else { return Ok(false) };
         // The result has replaced the first argument, which `/proc` shows only during a call.
         tracee.set_registers(NT_ARM_SYSTEM_CALL, number as i32)?;
-        let call = tracee.0.system_call();
+        let call = Call::of(tracee.0);
         tracee.set_registers(NT_ARM_SYSTEM_CALL, -1)?;
         // A thread that has just returned from a handler looks the same, with another argument.
-        let call = call.filter(|call| before.0.as_ref() == Some(call) || handled(tracee.0) == 0);
-        let first = |call: String| u64::from_str_radix(call.split(' ').nth(1)?.get(2..)?, 16).ok();
-        let Some(first) = call.and_then(first) else { return Ok(false) };
-        (self.general.x[0], self.call) = (first, Call::Blocked);
+        let is_own = |call: &Call| {
+            Some(*call) == before
+                || handled(tracee.0) == 0
+                || (could_be_own(call, tracee) && !self.lies_above_its_frame(tracee))
+        };
+        let call = call.filter(is_own);
+        let Some(Call { arguments, .. }) = call else { return Ok(false) };
+        (self.general.x[0], self.stage) = (arguments[0], Stage::Blocked);
         self.general.pc -= SVC_BYTES;
         Ok(true)
+    }
+
+    /// Whether a handler's frame that led here is still below the stack pointer.
+    fn lies_above_its_frame(&self, tracee: Tracee) -> bool {
+        let General { sp, pc, .. } = self.general;
+        let least = 8 * RECORDS_WORD as u64 + 4096;
+        let mut frames = (least..least + Vectors::MAX_BYTES as u64).step_by(FRAME_ALIGN as usize);
+        frames.any(|bytes| {
+            let word = |at: u64| tracee.word_at(sp.wrapping_sub(bytes).wrapping_add(at));
+            word(INSTRUCTION_AT) == Some(pc) && word(INSTRUCTION_AT - 8) == Some(sp)
+        })
     }
 
     /// For a thread whose call the kernel no longer knows to be interrupted, as it has run or as
@@ -228,7 +233,7 @@ impl Context {
         self.set_next(function);
         self.general.x[..3].copy_from_slice(&arguments);
         (self.general.x[LINK], self.general.sp) = (way_out, stack);
-        Self { call: Call::None, ..self }
+        Self { stage: Stage::None, ..self }
     }
 
     /// For a call of [`SYSTEM_CALL`].
@@ -241,7 +246,7 @@ impl Context {
     /// To make none would look to a seccomp filter like an unknown one.
     pub fn skipping_to(mut self, address: u64) -> Self {
         self.set_next(address);
-        Self { call: Call::Skipped, ..self }
+        Self { stage: Stage::Skipped, ..self }
     }
 
     /// The frame at `address`. `code` is what precedes the next instruction.
@@ -276,6 +281,24 @@ impl Context {
     }
 }
 
+/// Any other call fails so only for a handler, but `close`, which has taken effect all the same.
+fn fails_at_a_stop(number: i64) -> bool {
+    let waits = [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2, libc::SYS_rt_sigtimedwait];
+    waits.contains(&number)
+        || [libc::SYS_semop, libc::SYS_semtimedop].contains(&number)
+        || (wait_reason(number) == WaitReason::Io && number != libc::SYS_close)
+}
+
+/// Whether its first argument is more than what a handler on a signal stack has left in x0.
+fn could_be_own(call: &Call, tracee: Tracee) -> bool {
+    match call.number {
+        libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 => std::fs::read_link(call.file(tracee.0))
+            .is_ok_and(|file| file.as_os_str() == "anon_inode:[eventpoll]"),
+        libc::SYS_rt_sigtimedwait => tracee.word_at(call.arguments[0]).is_some(),
+        _ => false,
+    }
+}
+
 /// The signals from outside that its process has handlers for, but glibc's own.
 fn handled(task: Task) -> u64 {
     let others = [libc::SIGILL, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV, 32, 33];
@@ -303,15 +326,13 @@ pub fn is_descriptor(_pointer: u64, first_word: u64) -> bool {
 
 /// The word from which `__errno_location`, whose `code` is at `address`, loads its offset in TLS.
 pub fn errno_offset_at(address: u64, code: &[u8]) -> Option<u64> {
-    let mut words = code.chunks_exact(4).map(bytemuck::pod_read_unaligned::<u32>);
-    let mut placed = words.by_ref().zip((address..).step_by(4));
+    let words = code.chunks_exact(4).map(bytemuck::pod_read_unaligned::<u32>);
+    let mut placed = words.zip((address..).step_by(4));
     let (adrp, at) = placed.find(|(word, _)| word & 0x9f00_0000 == 0x9000_0000)?;
-    let ldr = words.find(|word| word >> 22 == 0x3e5 && word >> 5 & 31 == adrp & 31)?;
+    let (ldr, _) = placed.find(|(word, _)| word >> 22 == 0x3e5 && word >> 5 & 31 == adrp & 31)?;
     let pages = (adrp << 8) as i32 >> 13 << 2 | (adrp >> 29 & 3) as i32;
-    Some(
-        (at & !0xfff).wrapping_add_signed(i64::from(pages) << 12)
-            + u64::from(ldr >> 10 & 0xfff) * 8,
-    )
+    let page = (at & !0xfff).wrapping_add_signed(i64::from(pages) << 12);
+    Some(page + u64::from(ldr >> 10 & 0xfff) * 8)
 }
 
 #[cfg(test)]

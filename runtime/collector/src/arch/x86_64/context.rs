@@ -5,14 +5,15 @@
 //!                  ^ the stack pointer at `rt_sigreturn`
 //! ```
 
+use std::io;
+
 use bytemuck::{Pod, Zeroable};
 use iced_x86::{Decoder, DecoderOptions};
 
 use super::Registers;
+use crate::attach::{Call, Tracee};
+use crate::run::tasks::Task;
 
-/// The register set of the x87 and vector registers, `NT_X86_XSTATE`, and room for any processor's.
-pub const VECTOR_SET: i32 = 0x202;
-pub const MAX_VECTOR_BYTES: usize = 16 << 10;
 /// What a function may use below its stack pointer.
 pub const RED_ZONE_BYTES: u64 = 128;
 /// glibc's return from a signal handler: `mov rax, 15; syscall`.
@@ -27,9 +28,11 @@ pub const KEEPS_FIRST_ARGUMENT: bool = true;
 pub const LOOK_BEHIND_BYTES: usize = 24;
 
 pub const FRAME_ALIGN: u64 = 64;
-/// In a frame. A call's stack pointer is 8 past a multiple of 16.
-pub const RETURN_ADDRESS_AT: u64 = 8;
-pub const UCONTEXT_AT: u64 = 16;
+/// In a frame: the stack pointer of a function that is to return through it, which is 8 past a
+/// multiple of 16, and that at `rt_sigreturn`.
+pub const CALL_STACK_AT: u64 = 8;
+pub const RETURN_STACK_AT: u64 = UCONTEXT_AT;
+const UCONTEXT_AT: u64 = 16;
 pub const INSTRUCTION_AT: u64 = UCONTEXT_AT + 8 * INSTRUCTION_WORD as u64;
 const VECTORS_AT: usize = 448;
 
@@ -78,7 +81,32 @@ pub struct Context {
 
 const _: () = assert!(size_of::<Context>() == size_of::<libc::user_regs_struct>());
 
+/// The x87 and vector registers.
+pub struct Vectors(Vec<u8>);
+
+impl Vectors {
+    /// Room for any processor's.
+    pub const MAX_BYTES: usize = 16 << 10;
+    const NT_X86_XSTATE: i32 = 0x202;
+
+    pub fn read(tracee: Tracee) -> io::Result<Self> {
+        tracee.register_bytes(Self::NT_X86_XSTATE, Self::MAX_BYTES).map(Self)
+    }
+
+    pub fn write(&self, tracee: Tracee) -> io::Result<()> {
+        tracee.set_register_bytes(Self::NT_X86_XSTATE, &self.0)
+    }
+}
+
 impl Context {
+    pub fn read(tracee: Tracee) -> io::Result<Self> {
+        tracee.registers(libc::NT_PRSTATUS)
+    }
+
+    pub fn write(self, tracee: Tracee) -> io::Result<()> {
+        tracee.set_registers(libc::NT_PRSTATUS, self)
+    }
+
     pub fn registers(&self) -> Registers {
         Registers { instruction: self.rip, stack: self.rsp, frame: self.rbp }
     }
@@ -127,13 +155,13 @@ impl Context {
     }
 
     /// Some calls, such as `epoll_wait`, fail after any stop. This has them made again instead.
-    pub fn hide_interruption(&mut self) -> bool {
+    pub fn hide_interruption(&mut self, _: Tracee, _: Option<Call>) -> io::Result<bool> {
         // After an earlier stop it may be on its way back in, with the call's number in place of a
         // result. `rcx` is where the call was to return to.
         let is_again = [self.orig_rax, libc::SYS_restart_syscall as u64].contains(&self.rax);
         if is_again && self.rax != NO_SYSTEM_CALL && self.rcx == self.rip + SYSTEM_CALL_BYTES {
             (self.orig_rax, self.rax, self.rip) = (self.rax, RESTART_ANYHOW as u64, self.rcx);
-            return true;
+            return Ok(true);
         }
         // `close` has taken effect all the same.
         let has_failed = self.system_call().is_some_and(|number| number != libc::SYS_close)
@@ -141,7 +169,12 @@ impl Context {
         if has_failed {
             self.rax = RESTART_UNLESS_HANDLED as u64;
         }
-        has_failed
+        Ok(has_failed)
+    }
+
+    /// The registers say all that the kernel needs to go on with a call.
+    pub fn resuming(self, _: Task) -> Self {
+        self
     }
 
     /// The next instruction that it runs.
@@ -158,7 +191,7 @@ impl Context {
     }
 
     /// At `function`, with the return address at `stack`.
-    pub fn calling(self, function: u64, stack: u64, [rdi, rsi, rdx]: [u64; 3]) -> Self {
+    pub fn calling(self, function: u64, stack: u64, _: u64, [rdi, rsi, rdx]: [u64; 3]) -> Self {
         const DIRECTION_AND_ALIGNMENT: u64 = 1 << 10 | 1 << 18;
         let flags = self.flags & !DIRECTION_AND_ALIGNMENT;
         Self { rip: function, rsp: stack, rdi, rsi, rdx, flags, orig_rax: NO_SYSTEM_CALL, ..self }
@@ -176,7 +209,13 @@ impl Context {
     }
 
     /// The frame at `address`, for code that returns to `way_out`. `code` is what precedes `rip`.
-    pub fn frame(&self, address: u64, way_out: u64, state: (u64, &[u8]), code: &[u8]) -> Vec<u8> {
+    pub fn frame(
+        &self,
+        address: u64,
+        way_out: u64,
+        state: (u64, &Vectors),
+        code: &[u8],
+    ) -> Vec<u8> {
         const HAS_XSTATE_AND_SS: u64 = 7;
         // No valid flags, so the kernel leaves the signal stack as it is.
         const KEEP_SIGNAL_STACK: u64 = 3;
@@ -189,7 +228,7 @@ impl Context {
         words.resize(VECTORS_AT / 8, 0);
         let ucontext = &mut words[UCONTEXT_AT as usize / 8..];
         (ucontext[VECTORS_WORD], ucontext[MASK_WORD]) = (address + VECTORS_AT as u64, mask);
-        [bytemuck::cast_slice(&words), &*as_in_frame(vectors)].concat()
+        [bytemuck::cast_slice(&words), &*as_in_frame(&vectors.0)].concat()
     }
 
     /// `rt_sigreturn` makes the kernel forget a call that it was continuing after an earlier stop,
@@ -240,6 +279,11 @@ pub fn interrupted_places(address: u64, stack: &[u64]) -> impl Iterator<Item = u
             && (8 * MASK_WORD as u64..1024).contains(&words[VECTORS_WORD].wrapping_sub(at));
         is_frame.then_some(at + 8 * INSTRUCTION_WORD as u64)
     })
+}
+
+/// A thread's descriptor starts with its own address.
+pub fn is_descriptor(pointer: u64, first_word: u64) -> bool {
+    first_word == pointer
 }
 
 /// The word from which `__errno_location`, whose `code` is at `address`, loads its offset in TLS.

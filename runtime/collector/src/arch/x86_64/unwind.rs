@@ -19,6 +19,10 @@ impl Registers {
     /// rbp, rsp and rip in `enum perf_event_x86_regs`.
     pub const PERF_MASK: u64 = 0b111 << 6;
 
+    pub fn at(instruction: u64, stack: u64) -> Self {
+        Self { instruction, stack, frame: 0 }
+    }
+
     pub fn from_perf(values: &[u64]) -> Option<Self> {
         let &[frame, stack, instruction] = values else { return None };
         Some(Self { instruction, stack, frame })
