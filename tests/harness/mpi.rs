@@ -25,6 +25,7 @@ impl Mpi {
 
     /// `line` has the flags and a source in C or Fortran.
     pub fn compile(self, line: &str) -> String {
+        let conda_gfortran = format!("@/bin/{}-conda-linux-gnu-gfortran", std::env::consts::ARCH);
         let (compiler, libraries) = match (self, line.contains(".F90")) {
             (Self::OpenMpi4, false) => ("mpicc.openmpi", ""),
             (Self::OpenMpi4, true) => ("mpifort.openmpi", ""),
@@ -35,7 +36,7 @@ impl Mpi {
             (Self::OpenMpi5, true) => {
                 ("gfortran", "-lmpi_usempif08 -lmpi_usempi_ignore_tkr -lmpi_mpifh -lmpi")
             }
-            (Self::Mpich5, true) => ("@/bin/x86_64-conda-linux-gnu-gfortran", "-lmpifort -lmpi"),
+            (Self::Mpich5, true) => (&*conda_gfortran, "-lmpifort -lmpi"),
             (Self::StandardAbi, _) => ("gcc -DMPI_ABI", "-lmpi_abi"),
         };
         let paths = if libraries.is_empty() { "" } else { "-I@/include -L@/lib -Wl,-rpath,@/lib" };

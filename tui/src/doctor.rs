@@ -154,7 +154,7 @@ fn clock() -> Health {
     } else {
         Limited(
             "The kernel does not trust the processor's time stamp counter, so timing a call costs \
-             more. `dmesg | grep -i tsc` says why."
+             more. `dmesg | grep clocksource` says why."
                 .into(),
         )
     }

@@ -103,7 +103,7 @@ fn kills(rounds: u32) {
 }
 
 /// Kills the collector while it has threads stopped, for the nth time in its life.
-fn kill_often(sandbox: &Sandbox, program: &mut Subject, rounds: u32) {
+pub fn kill_often(sandbox: &Sandbox, program: &mut Subject, rounds: u32) {
     let process = Process::new(program.pid as i32).unwrap();
     let arguments =
         ["record", "--no-trace", "--duration=1ms", "--attach", &program.pid.to_string()];

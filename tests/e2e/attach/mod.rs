@@ -8,6 +8,7 @@ mod outside;
 mod refusals;
 mod transfers;
 mod undisturbed;
+mod vectors;
 
 use std::fs;
 use std::os::unix::fs::FileExt;
@@ -279,7 +280,7 @@ fn a_stop_aborts_a_restartable_sequence() {
         return;
     }
     let sandbox = Sandbox::new();
-    let program = compile("gcc -O2 -pthread x86_64/restartable.c");
+    let program = compile("gcc -O2 -pthread restartable.c");
     let mut spinner = Subject::start(&sandbox, &[&program]);
     assert_eq!(spinner.record(&sandbox, "trace", &["pid", "pid"]).calls("answer"), 2);
     spinner.end();

@@ -3,6 +3,11 @@
 use libc::*;
 use vtop_shared::profile::WaitReason;
 
+/// The crate lacks it.
+#[cfg(target_arch = "aarch64")]
+#[expect(non_upper_case_globals, reason = "libc's names")]
+const SYS_sync_file_range: c_long = 84;
+
 #[expect(non_upper_case_globals, reason = "libc's names")]
 pub fn wait_reason(system_call: c_long) -> WaitReason {
     match system_call {
