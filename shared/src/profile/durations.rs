@@ -34,6 +34,15 @@ impl Durations {
         self.buckets.first().map(|_| self.max_ns)
     }
 
+    /// As precise as the buckets.
+    pub fn mean_ns(&self) -> Option<u64> {
+        let sum = |of: fn(f64, f64) -> f64| -> f64 {
+            self.buckets.iter().map(|&(middle_ns, calls)| of(middle_ns as f64, calls as f64)).sum()
+        };
+        let mean_ns = (sum(|ns, calls| ns * calls) / sum(|_, calls| calls)) as u64;
+        Some(mean_ns.max(self.min_ns()?).min(self.max_ns))
+    }
+
     /// The duration that `fraction` of the calls stay within.
     pub fn percentile_ns(&self, fraction: f64) -> Option<u64> {
         let calls: u128 = self.buckets.iter().map(|&(_, calls)| u128::from(calls)).sum();
@@ -91,6 +100,7 @@ mod tests {
         durations.merge(&Durations::new(20, 1001, vec![(20, 49), (1002, 2)]));
         assert_eq!(durations.buckets(), [(10, 40), (20, 58), (1002, 2)]);
         assert_eq!(durations.min_ns(), Some(10));
+        assert_eq!(durations.mean_ns(), Some(35));
         assert_eq!(durations.percentile_ns(0.4), Some(10));
         assert_eq!(durations.percentile_ns(0.5), Some(20));
         assert_eq!(durations.percentile_ns(0.99), Some(1001));

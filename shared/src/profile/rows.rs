@@ -67,8 +67,13 @@ impl Row {
         }
     }
 
+    /// The total also has the time of calls that have not returned, or that were under way before
+    /// the counting began. Where that shows and every call was timed, the durations tell better.
     pub fn mean_ns(&self) -> Option<u64> {
-        self.total_ns.checked_div(self.calls?)
+        let (mean_ns, durations) = (self.total_ns.checked_div(self.calls?)?, &self.stats.durations);
+        let has_more = self.total_is_estimate || durations.max_ns().is_some_and(|it| mean_ns > it);
+        let of_returned = (has_more && !self.estimated).then(|| durations.mean_ns()).flatten();
+        Some(of_returned.map_or(mean_ns, |it| it.min(mean_ns)))
     }
 }
 

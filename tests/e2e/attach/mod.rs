@@ -145,6 +145,26 @@ fn a_call_that_was_under_way_shows_through_samples() {
 }
 
 #[test]
+fn a_call_that_was_under_way_is_no_part_of_the_average() {
+    if lacks_ptrace() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let mut steps = Subject::steps(&sandbox);
+    steps.program.send("nap 2000");
+    let recording = Recording::begin(&sandbox, steps.pid, "trace", &[]);
+    steps.program.line();
+    steps.program.ask("nap 1");
+    recording.end();
+    let table = sandbox.vtop(&["report", "trace", "--format=csv"]).succeed();
+    let mut rows = table.lines().map(|line| Vec::from_iter(line.split(',')));
+    let (names, nap) = (rows.next().unwrap(), rows.find(|row| row.contains(&"nap")).unwrap());
+    let [min, mean, max] = ["min_ns", "avg_ns", "max_ns"]
+        .map(|name| nap[names.iter().position(|it| *it == name).unwrap()].parse::<u64>().unwrap());
+    assert!(min / 2 <= mean && mean <= max, "{table}");
+}
+
+#[test]
 fn hundreds_of_threads() {
     if lacks_ptrace() {
         return;

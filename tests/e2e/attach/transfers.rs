@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::{Recording, Subject, patched_files};
-use crate::harness::{Sandbox, compile, lacks_ptrace};
+use crate::harness::{Sandbox, compile, lacks_processor, lacks_ptrace};
 
 fn start(sandbox: &Sandbox) -> Subject {
     Subject::start(sandbox, &[&compile("gcc -O2 -pthread transfers.c")])
@@ -36,7 +36,8 @@ fn a_process_that_is_halfway_through_a_call_is_watched_from_outside() {
 
 #[test]
 fn a_thread_that_is_always_in_a_transfer_finishes_each() {
-    if lacks_ptrace() || !cfg!(target_arch = "x86_64") {
+    // On aarch64 a call's result replaces its first argument.
+    if lacks_ptrace() || lacks_processor("x86_64") {
         return;
     }
     let (sandbox, program) = (Sandbox::new(), compile("gcc -O2 -pthread flow.c"));

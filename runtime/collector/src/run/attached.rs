@@ -27,6 +27,13 @@ pub struct Attached {
     starter: Option<OwnedFd>,
 }
 
+impl Attached {
+    /// Its starter may have yet to connect, also when the process has ended at once.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.starter.as_ref().is_some_and(|starter| !watch::has_died(starter.as_fd()))
+    }
+}
+
 impl Run {
     /// The run has been paused so far, so that no figure is of a process that is patched in part.
     pub fn take_over(
@@ -101,9 +108,7 @@ impl Run {
     }
 
     pub(super) fn detach_if_unwatched(&mut self) {
-        let has_left =
-            |it: &Attached| it.starter.as_ref().is_none_or(|it| watch::has_died(it.as_fd()));
-        if !self.board.has_clients() && self.attached.as_ref().is_some_and(has_left) {
+        if !self.board.has_clients() && self.attached.as_ref().is_some_and(|it| !it.is_awaited()) {
             self.control(Control::Detach);
         }
     }

@@ -259,6 +259,7 @@ impl Run {
     /// launcher can take over.
     fn is_needed(&self) -> bool {
         self.board.has_clients()
+            || self.attached.as_ref().is_some_and(Attached::is_awaited)
             || (self.ledger.run.has_terminal && !self.family.is_empty() && !self.launcher_lives())
     }
 
