@@ -273,6 +273,8 @@ fn forget(module: &Module) {
     if module.public.generation.load(Relaxed) % 2 == 1 {
         module.public.generation.fetch_add(1, Release);
     }
+    // Pairs with the fence in `Module::read`.
+    fence(Release);
     module.plan.release();
     // Only the module's own code led to its stubs.
     let bytes = module.mapped_bytes.swap(0, Relaxed);

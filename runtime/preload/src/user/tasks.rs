@@ -3,7 +3,7 @@
 //! A task's own slot counts it once. Each stretch for which it runs is a [`Derived::Part`], which is
 //! thinned and timed as a region is. The task has a duration if all of its parts were timed.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU16, AtomicU64};
 
 use vtop_abi::names::MAX_NAMES;
@@ -41,13 +41,13 @@ static NEXT_FLOW: AtomicU64 = AtomicU64::new(1);
 pub fn define(name: Text, group: &[u8]) -> Option<Name> {
     let task = names::intern([name.required()?, group])?;
     let part = names::intern([&Derived::Part { task: task.0 as u16 }.encode()])?;
-    PARTS.get(task.0 as usize)?.store(part.0 as u16, Relaxed);
+    PARTS.get(task.0 as usize)?.store(part.0 as u16, Release);
     Some(Role::Task.give(task))
 }
 
 #[inline]
 fn part(task: Name) -> Name {
-    Name(PARTS[task.0 as usize % MAX_NAMES].load(Relaxed).into())
+    Name(PARTS[task.0 as usize % MAX_NAMES].load(Acquire).into())
 }
 
 /// Without a `parent`, it is the region or task that the thread is in. Returns whether this one is

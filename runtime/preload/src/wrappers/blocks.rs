@@ -3,7 +3,7 @@
 //! Every `free` asks here, so the answer takes one word: a byte of hash for each place in a bucket.
 
 use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rustix::mm::{self, Advice};
 use vtop_abi::event::SITE_BITS;
@@ -65,7 +65,7 @@ pub fn insert(block: usize, Sample { site, bytes }: Sample) -> bool {
         place = places(tags, 0).next()?;
         Some(tags | tag << (8 * place))
     };
-    let has_room = TAGS.0[bucket].fetch_update(Relaxed, Relaxed, take_place).is_ok();
+    let has_room = TAGS.0[bucket].fetch_update(Acquire, Relaxed, take_place).is_ok();
     if has_room {
         let [address, sample] = &BLOCKS[place % PLACES][bucket];
         address.store(block as u64, Relaxed);
@@ -81,6 +81,7 @@ pub fn remove(block: usize) -> Option<Sample> {
     let place = places(TAGS.0[bucket].load(Relaxed), tag)
         .find(|&place| entry(place)[0].load(Relaxed) == block as u64)?;
     let [_, sample] = entry(place).each_ref().map(|word| word.swap(0, Relaxed));
-    TAGS.0[bucket].fetch_and(!(0xff << (8 * place)), Relaxed);
+    // Pairs with `insert`, which may take the place at once.
+    TAGS.0[bucket].fetch_and(!(0xff << (8 * place)), Release);
     Some(Sample { site: sample as u32 & ((1 << SITE_BITS) - 1), bytes: sample >> SITE_BITS })
 }

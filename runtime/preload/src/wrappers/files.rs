@@ -20,7 +20,7 @@ type Name = [u8; NAME_BYTES];
 pub fn number(descriptor: usize) -> u16 {
     let Some(control) = process::control() else { return OTHER };
     let descriptor = descriptor as u32;
-    match control.files.descriptors.get(descriptor as usize).map(|known| known.load(Relaxed)) {
+    match control.files.descriptors.get(descriptor as usize).map(|known| known.load(Acquire)) {
         Some(0) => learn(&control.files, descriptor).unwrap_or(OTHER),
         Some(known) => known - 1,
         None => OTHER,
@@ -55,7 +55,8 @@ fn learn(files: &FileTable, descriptor: u32) -> Option<u16> {
     // A child of `vfork` has descriptors of its own.
     if process::owns_memory() {
         files.descriptors_end.fetch_max(descriptor + 1, Relaxed);
-        files.descriptors.get(descriptor as usize)?.store(number + 1, Relaxed);
+        // Pairs with `number`: the collector may learn of the name from another thread.
+        files.descriptors.get(descriptor as usize)?.store(number + 1, Release);
     }
     Some(number)
 }

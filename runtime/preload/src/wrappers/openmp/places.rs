@@ -1,6 +1,6 @@
 //! Finds the name of the construct at an address, at the cost of one look into a table.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use vtop_abi::names::MAX_NAMES;
@@ -34,7 +34,7 @@ pub fn kind_of(name: Name) -> Option<Kind> {
 /// For a number from [`Key::place`].
 #[inline]
 pub fn name_at(place: usize) -> Option<Name> {
-    match PLACES[place % MAX_PLACES].name.load(Relaxed) {
+    match PLACES[place % MAX_PLACES].name.load(Acquire) {
         0 => Key::at(place).learn_name(),
         name => Some(Name(name)),
     }
@@ -126,7 +126,8 @@ impl Key {
         KINDS[name.0 as usize % MAX_NAMES].store(kind + 1, Relaxed);
         if let Some(place) = self.place() {
             HAS_NAMES.store(true, Relaxed);
-            PLACES[place % MAX_PLACES].name.store(name.0, Relaxed);
+            // Pairs with `name_at`.
+            PLACES[place % MAX_PLACES].name.store(name.0, Release);
         }
         Some(name)
     }
