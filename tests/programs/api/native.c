@@ -38,6 +38,10 @@ static void regions(void) {
   for (int i = 0; i < 2; i++) {
     VTOP_SCOPE(strcpy(pages + 4096 - sizeof "phase", "phase"));
   }
+  // An end by name finds a region of another group, but not before one of its own.
+  vtop_region stage = vtop_define_region("stage", "Solver");
+  vtop_enter(stage), vtop_end("stage");
+  vtop_begin("stage"), vtop_enter(stage), vtop_end("stage"), vtop_leave(stage);
   vtop_marker("half <way>");
   CALLS(phase, 5), CALLS(solve, 3), CALLS(a_name_of_letter, 50), CALLS(a_name_of_letters, 50);
 }

@@ -13,7 +13,7 @@ use vtop_abi::user::{Answer, Figures, Verb};
 use super::asking::{ask, text_of};
 use super::regions::{self, Place};
 use super::text::{Family, Text};
-use super::{Role, control, counters, id, remarks, report_unsupported, symbols, tasks};
+use super::{Role, control, counters, id, remarks, report_unsupported, symbols, tasks, title};
 use crate::libraries::{Library, as_own_work};
 use crate::memory::Mapping;
 use crate::names::Name;
@@ -75,7 +75,7 @@ fn timer_at(address: u64) -> Option<Name> {
 
 fn name_of<'a>(kind: c_int, identity: *const c_void) -> Option<&'a [u8]> {
     match kind {
-        FUNCTION_ADDRESS => names::text(timer(kind, identity)?)?.split(|&byte| byte == 0).next(),
+        FUNCTION_ADDRESS => title(timer(kind, identity)?),
         _ => Text::c(identity.cast()).required(),
     }
 }

@@ -70,6 +70,11 @@ fn id(name: Option<Name>) -> u32 {
     name.map_or(0, |name| name.0)
 }
 
+/// A name without its group and its place.
+fn title(name: Name) -> Option<&'static [u8]> {
+    names::text(name)?.split(|&byte| byte == 0).next()
+}
+
 /// Only the first of each kind in a process.
 #[cold]
 fn report(misuse: Misuse, subject: Option<Name>) {

@@ -5,7 +5,7 @@ use core::ffi::c_char;
 use vtop_abi::user::Misuse;
 
 use super::text::{Family, Text};
-use super::{Role, id, report};
+use super::{Role, id, report, title};
 use crate::names::Name;
 use crate::{named, names};
 
@@ -72,5 +72,16 @@ pub extern "C" fn begin(name: Text, file: *const c_char, line: i32) -> u32 {
 }
 
 pub extern "C" fn end(name: Text) {
-    leave(name.name(Family::Region, move || define(name, DEFAULT_GROUP, Place::UNKNOWN)));
+    let name = name.name(Family::Region, move || define(name, DEFAULT_GROUP, Place::UNKNOWN));
+    if let Some(name) = name.filter(|&name| !named::end_where(|open| open == name)) {
+        end_in_any_group(name);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn end_in_any_group(name: Name) {
+    if !named::end_where(|open| Role::Region.is_had_by(open) && title(open) == title(name)) {
+        report(Misuse::NotOpen, Some(name));
+    }
 }
