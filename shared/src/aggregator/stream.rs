@@ -76,7 +76,10 @@ impl StreamAggregator {
             work.delay_ns = work.delay_ns.wrapping_add(span.start_ns.saturating_sub(at_ns));
             *work.launches.entry(launcher).or_default() += 1;
         }
-        self.undrawn.push((span, region, flow));
+        // Work cannot start before its launch, so that much is the error of the two clocks.
+        let early_ns = launch.map_or(0, |(_, at_ns)| at_ns.saturating_sub(span.start_ns));
+        let [start_ns, end_ns] = [span.start_ns, span.end_ns].map(|ns| ns.saturating_add(early_ns));
+        self.undrawn.push((Span { start_ns, end_ns }, region, flow));
     }
 
     /// Moves all figures into `profile`. With `ended_ns` it is the last time.
@@ -156,5 +159,31 @@ impl Lane {
         if !self.detail.block.codes.is_empty() {
             shared.blocks.push(self.detail.next_block(0, ThreadState::Blocked, 0, Vec::new()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::events::Event;
+
+    #[test]
+    fn work_that_seems_to_start_before_its_launch_is_drawn_from_there_and_keeps_its_length() {
+        let identity = Thread { stream: Some(Default::default()), ..Thread::default() };
+        let (mut stream, mut shared) = (StreamAggregator::new(identity), Aggregator::default());
+        for (launch_ns, start_ns) in [(5_000, 1_000), (6_000, 20_000)] {
+            stream.add(Operation {
+                region: RegionId(1),
+                span: Some(Span { start_ns, end_ns: start_ns + 300 }),
+                bytes: 0,
+                shape: None,
+                is_graph_node: false,
+                launch: Some((Launcher::default(), launch_ns)),
+                flow: None,
+            });
+        }
+        stream.summarize(&mut shared, None, ThreadKey::default, &mut Profile::default());
+        let calls = shared.blocks[0].events().filter(|(_, it)| !matches!(it, Event::State(_)));
+        assert_eq!(Vec::from_iter(calls.map(|(at_ns, _)| at_ns)), [5_000, 5_300, 20_000, 20_300]);
     }
 }
