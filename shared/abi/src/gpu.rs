@@ -5,6 +5,8 @@
 
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
+use bytemuck::Contiguous;
+
 use crate::segment::OwnLine;
 
 /// Every field that the collector reads lies within so many words, from CUDA 12.0 on.
@@ -35,7 +37,7 @@ pub mod kind {
 }
 
 /// The values of [`Gpu::state`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
 #[repr(u32)]
 pub enum State {
     Unused,
@@ -54,25 +56,6 @@ pub enum State {
     OtherTool,
     /// The program uses CUPTI itself.
     Yielded,
-}
-
-impl State {
-    pub fn of(number: u32) -> Option<Self> {
-        use State::*;
-        let all = [
-            Unused,
-            Forbidden,
-            Starting,
-            Tracing,
-            Finished,
-            NoLibrary,
-            UnknownVersion,
-            Refused,
-            OtherTool,
-            Yielded,
-        ];
-        all.into_iter().find(|&state| state as u32 == number)
-    }
 }
 
 #[repr(C)]

@@ -5,7 +5,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Contiguous, Pod, Zeroable};
 
 use crate::segment::OpenRegions;
 
@@ -177,63 +177,46 @@ impl Derived {
     }
 }
 
-macro_rules! numbered {
-    ($(#[$doc:meta])* $type:ident { $($(#[$variant_doc:meta])* $variant:ident,)+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[repr(u8)]
-        pub enum $type {
-            $($(#[$variant_doc])* $variant,)+
-        }
-
-        impl $type {
-            pub fn from_number(number: u64) -> Option<Self> {
-                [$(Self::$variant),+].into_iter().find(|&it| it as u64 == number)
-            }
-        }
-    };
+/// A call that the API has ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u64)]
+pub enum Misuse {
+    NoName,
+    NotOpen,
+    UnknownId,
+    TaskState,
+    NotANumber,
+    UnknownType,
+    /// The subject is the name of a function of VampirTrace or APEX.
+    Unsupported,
 }
 
-numbered! {
-    /// A call that the API has ignored.
-    Misuse {
-        NoName,
-        NotOpen,
-        UnknownId,
-        TaskState,
-        NotANumber,
-        UnknownType,
-        /// The subject is the name of a function of VampirTrace or APEX.
-        Unsupported,
-    }
-}
-
-numbered! {
-    /// What a [`crate::message::kind::ASK`] wants. It is answered by an [`Answer`].
-    Verb {
-        Pause,
-        Resume,
-        /// The regions and counters with the name in the text, or all if there is none.
-        Reset,
-        /// Puts the trace so far on disk.
-        Flush,
-        /// The figures of the name in the text.
-        Read,
-        /// The process's idle time as `total`, and the rest of its threads' time as `own`.
-        ReadIdle,
-        /// The process's heaviest regions, as text.
-        Describe,
-        /// The text is two [`Code`]s. Answered with the name of the function at the first, unless
-        /// the second lies in the same.
-        NameFunction,
-        /// The metrics that this process is to read, with a colon between each two.
-        Plugins,
-        /// Whether this process is the one to run the plugin in the text. `detail` is not zero if
-        /// there is to be one for the whole job, and not one for each host.
-        Elect,
-        /// The text is a notice.
-        Tell,
-    }
+/// What a [`crate::message::kind::ASK`] wants. It is answered by an [`Answer`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u64)]
+pub enum Verb {
+    Pause,
+    Resume,
+    /// The regions and counters with the name in the text, or all if there is none.
+    Reset,
+    /// Puts the trace so far on disk.
+    Flush,
+    /// The figures of the name in the text.
+    Read,
+    /// The process's idle time as `total`, and the rest of its threads' time as `own`.
+    ReadIdle,
+    /// The process's heaviest regions, as text.
+    Describe,
+    /// The text is two [`Code`]s. Answered with the name of the function at the first, unless
+    /// the second lies in the same.
+    NameFunction,
+    /// The metrics that this process is to read, with a colon between each two.
+    Plugins,
+    /// Whether this process is the one to run the plugin in the text. `detail` is not zero if
+    /// there is to be one for the whole job, and not one for each host.
+    Elect,
+    /// The text is a notice.
+    Tell,
 }
 
 /// An address in a module's file.

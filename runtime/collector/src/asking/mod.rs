@@ -5,7 +5,7 @@ mod plugins;
 
 use std::sync::{Arc, mpsc};
 
-use bytemuck::Zeroable;
+use bytemuck::{Contiguous, Zeroable};
 use vtop_abi::user::{ANSWER_BYTES, Answer, Code, Verb};
 use vtop_shared::profile::{Notice, Profile};
 use vtop_shared::protocol::{Control, Request, Response};
@@ -30,7 +30,7 @@ impl Adviser {
     }
 
     pub fn answer(&self, pid: i32, verb: u64, detail: u64, text: &[u8]) -> Answer {
-        let answer = Verb::from_number(verb).and_then(|verb| self.agree(pid, verb, detail, text));
+        let answer = Verb::from_integer(verb).and_then(|verb| self.agree(pid, verb, detail, text));
         answer.map_or(Answer::zeroed(), |answer| Answer { is_yes: 1, ..answer })
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::Instant;
 
+use bytemuck::Contiguous;
 use rustc_hash::FxHashMap;
 use rustix::thread::{Timespec, futex};
 use vtop_abi::gpu::{Gpu, RING_RECORDS, State};
@@ -234,7 +235,7 @@ impl Activity {
         let gpu = &space.control().gpu;
         let state = gpu.state.load(Acquire);
         if std::mem::replace(&mut self.reported_state, state) != state
-            && let Some(notice) = State::of(state)
+            && let Some(notice) = State::from_integer(state)
                 .and_then(|it| problems::no_gpu(program, it, gpu.detail.load(Relaxed)))
         {
             ledger.next.gpus.problem = Some(notice.0.clone());

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use bytemuck::Contiguous;
 use rustc_hash::FxHashMap;
 use vtop_abi::names::{MAX_NAMES, NAME_BITS};
 use vtop_abi::note::{Note, Topic};
@@ -210,7 +211,7 @@ pub fn apply(
         Topic::ThreadOff => thread.set_off(at_ns, value != 0),
         Topic::Misuse => {
             let [subject] = space.name((value % MAX_NAMES as u64) as u32).unwrap_or_default();
-            ledger.tell(describe(Misuse::from_number(value >> NAME_BITS)?, &subject));
+            ledger.tell(describe(Misuse::from_integer(value >> NAME_BITS)?, &subject));
         }
         _ => {}
     }
