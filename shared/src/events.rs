@@ -106,6 +106,30 @@ impl EventBlock {
         self.push(at_ns, POINT);
     }
 
+    /// Returns the block as it is at `at_ns`, and starts the next in its place with what holds then.
+    pub fn close(
+        &mut self,
+        at_ns: u64,
+        state: ThreadState,
+        depth: u32,
+        open: Vec<(RegionId, u64)>,
+    ) -> Self {
+        let end_ns = self.span.end_ns.max(at_ns);
+        self.span.end_ns = end_ns;
+        let next = Self {
+            thread: self.thread,
+            span: Span { start_ns: end_ns, end_ns },
+            state,
+            depth,
+            open,
+            regions: Vec::new(),
+            codes: Vec::with_capacity(self.codes.len()),
+            gaps: Vec::with_capacity(self.gaps.len()),
+            points: Vec::with_capacity(self.points.len()),
+        };
+        std::mem::replace(self, next)
+    }
+
     /// Moves every time. Their order stays as it is.
     pub fn retime(&mut self, moved: impl Fn(u64) -> u64) {
         let (start_ns, mut gaps) = (moved(self.span.start_ns), Vec::with_capacity(self.gaps.len()));

@@ -40,7 +40,7 @@ impl Detail {
         self.block.bytes() >= FULL_BYTES
     }
 
-    /// Closes the block at `at_ns`, and starts the next with what holds at that time.
+    /// See [`EventBlock::close`].
     pub fn next_block(
         &mut self,
         at_ns: u64,
@@ -48,21 +48,8 @@ impl Detail {
         depth: u32,
         open: Vec<(RegionId, u64)>,
     ) -> EventBlock {
-        let end_ns = self.block.span.end_ns.max(at_ns);
-        self.block.span.end_ns = end_ns;
         self.number += 1;
-        let next = EventBlock {
-            thread: self.block.thread,
-            span: Span { start_ns: end_ns, end_ns },
-            state,
-            depth,
-            open,
-            regions: Vec::new(),
-            codes: Vec::with_capacity(self.block.codes.len()),
-            gaps: Vec::with_capacity(self.block.gaps.len()),
-            points: Vec::with_capacity(self.block.points.len()),
-        };
-        std::mem::replace(&mut self.block, next)
+        self.block.close(at_ns, state, depth, open)
     }
 }
 

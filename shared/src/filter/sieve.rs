@@ -11,7 +11,6 @@ use super::Verdict;
 use crate::events::{Event, EventBlock, ThreadState};
 use crate::ids::RegionId;
 use crate::points::Point;
-use crate::profile::Span;
 
 enum Held {
     Enter { region: RegionId, thinned: bool },
@@ -179,17 +178,8 @@ impl Output {
     }
 
     fn close_block(&mut self, at_ns: u64) -> EventBlock {
-        let end_ns = self.block.span.end_ns.max(at_ns);
-        self.block.span.end_ns = end_ns;
         self.indices.clear();
-        let next = EventBlock {
-            thread: self.block.thread,
-            span: Span { start_ns: end_ns, end_ns },
-            state: self.state,
-            depth: self.open.len() as u32,
-            open: self.open.iter().take(EventBlock::MAX_OPEN).copied().collect(),
-            ..EventBlock::default()
-        };
-        std::mem::replace(&mut self.block, next)
+        let open = self.open.iter().take(EventBlock::MAX_OPEN).copied().collect();
+        self.block.close(at_ns, self.state, self.open.len() as u32, open)
     }
 }
