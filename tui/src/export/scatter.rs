@@ -28,8 +28,30 @@ const PLOT_LEFT: usize = 64;
 const PANEL_WIDTH: usize = PLOT_LEFT + PLOT_WIDTH + 28;
 const PANEL_HEIGHT: usize = PLOT_HEIGHT + 3 * LINE;
 
-/// The calls in each column and level.
-type Dots = FxHashMap<(u64, u32), u64>;
+/// For each level up to the highest, the calls in each column, if it has any. More calls then take
+/// no more memory.
+#[derive(Default)]
+struct Dots(Vec<Option<Box<[u64; COLUMNS as usize]>>>);
+
+impl Dots {
+    fn add(&mut self, column: u64, level: usize) {
+        if self.0.len() <= level {
+            self.0.resize(level + 1, None);
+        }
+        self.0[level].get_or_insert_with(|| Box::new([0; _]))[column as usize] += 1;
+    }
+
+    /// Each with its column and level, from the left and then from below.
+    fn iter(&self) -> impl Iterator<Item = ((u64, u32), u64)> {
+        let dots = (0..COLUMNS).flat_map(move |column| {
+            let levels = (0..).zip(&self.0);
+            levels.filter_map(move |(level, row)| {
+                Some(((column, level), row.as_ref()?[column as usize]))
+            })
+        });
+        dots.filter(|&(_, calls)| calls > 0)
+    }
+}
 
 struct Panels {
     span: Span,
@@ -47,8 +69,8 @@ impl Sink for Panels {
         {
             let since_ns = (at_ns - duration_ns).saturating_sub(self.span.start_ns);
             let column = since_ns.saturating_mul(COLUMNS) / self.span.duration_ns().max(1);
-            let level = ((duration_ns as f64).log10() * LEVELS_PER_DECADE) as u32;
-            *dots.entry((column.min(COLUMNS - 1), level)).or_default() += 1;
+            let level = ((duration_ns as f64).log10() * LEVELS_PER_DECADE) as usize;
+            dots.add(column.min(COLUMNS - 1), level);
         }
     }
 
@@ -72,7 +94,7 @@ pub fn write(subject: &mut Subject, out: &mut Output) -> io::Result<()> {
             let y = index / PANELS_ACROSS * PANEL_HEIGHT + LINE;
             let name = xml(&Charset::Utf8.name(subject.profile.region_name(row.id), NAME_CELLS));
             let (dots, calls) = (&panels.dots[&row.id], names::calls(row));
-            let drawn: u64 = dots.values().sum();
+            let drawn: u64 = dots.iter().map(|(_, calls)| calls).sum();
             writeln!(
                 out,
                 r#"<g class="panel" data-drawn="{drawn}" transform="translate({x} {y})">"#
@@ -104,9 +126,7 @@ fn write_time_axis(out: &mut dyn Write, span: Span) -> io::Result<()> {
 
 /// The scale of durations is logarithmic, over whole decades.
 fn write_plot(out: &mut dyn Write, dots: &Dots) -> io::Result<()> {
-    let mut dots: Vec<_> = dots.iter().map(|(&place, &calls)| (place, calls)).collect();
-    dots.sort_unstable();
-    let decades = || dots.iter().map(|&((_, level), _)| level / LEVELS_PER_DECADE as u32);
+    let decades = || dots.iter().map(|((_, level), _)| level / LEVELS_PER_DECADE as u32);
     let (Some(lowest), Some(highest)) = (decades().min(), decades().max()) else { return Ok(()) };
     let y_of = |decade: f64| {
         PLOT_HEIGHT as f64 * (1.0 - (decade - f64::from(lowest)) / f64::from(highest + 1 - lowest))
@@ -118,9 +138,9 @@ fn write_plot(out: &mut dyn Write, dots: &Dots) -> io::Result<()> {
             r##"<path d="M0 {y:.1}h{PLOT_WIDTH}" stroke="#ddd"/><text class="note" x="-6" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"##
         )?;
     }
-    let most = dots.iter().map(|&(_, calls)| calls).fold(2, u64::max);
+    let most = dots.iter().map(|(_, calls)| calls).fold(2, u64::max);
     writeln!(out, r##"<g fill="#0b4f9e">"##)?;
-    for ((column, level), calls) in dots {
+    for ((column, level), calls) in dots.iter() {
         let x = (column as f64 + 0.5) * PLOT_WIDTH as f64 / COLUMNS as f64;
         let y = y_of((f64::from(level) + 0.5) / LEVELS_PER_DECADE);
         let opacity = 0.45 + 0.55 * (calls as f64).log(most as f64);
