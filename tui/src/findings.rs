@@ -2,13 +2,13 @@
 
 mod files;
 mod gpu;
+mod locks;
 mod ranks;
 mod serial;
 mod teams;
 
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::RegionId;
-use vtop_shared::profile::usage::{LockKind, LockRow, OTHER_LOCKS};
 use vtop_shared::profile::{Overview, Profile, Row, Scope};
 
 use crate::text;
@@ -57,14 +57,19 @@ impl Rule {
 
 /// Doubts about the data first, then the rest by the time explained. `rows` are those of all threads.
 pub fn findings(profile: &Profile, rows: &[Row]) -> Vec<Finding> {
-    findings_in(profile, Scope::All, rows)
+    findings_in(profile, Scope::All, rows, profile.overview(Scope::All))
 }
 
-/// The same for the `rows` of one scope.
-pub fn findings_in(profile: &Profile, scope: Scope, rows: &[Row]) -> Vec<Finding> {
-    let facts = Facts { profile, scope, rows, overview: profile.overview(scope) };
+/// The same for the `rows` and the `overview` of one scope.
+pub fn findings_in(
+    profile: &Profile,
+    scope: Scope,
+    rows: &[Row],
+    overview: Overview,
+) -> Vec<Finding> {
+    let facts = Facts { profile, scope, rows, overview };
     let mut found = Vec::from_iter(facts.lost_events());
-    if traced_ns(profile) < MIN_TRACED_NS || facts.overview.times.thread_time_ns() == 0 {
+    if profile.traced_ns() < MIN_TRACED_NS || facts.overview.times.thread_time_ns() == 0 {
         return found;
     }
     if facts.overview.times.thread_time_ns() >= MIN_TRACED_NS / 2 {
@@ -99,12 +104,6 @@ pub fn findings_in(profile: &Profile, scope: Scope, rows: &[Row]) -> Vec<Finding
     }
     found.extend(ranked);
     found
-}
-
-/// The wall time for which tracing was on.
-pub fn traced_ns(profile: &Profile) -> u64 {
-    let pauses = profile.pauses.iter().map(|pause| pause.duration_ns());
-    pauses.fold(profile.span.duration_ns(), u64::saturating_sub)
 }
 
 struct Facts<'a> {
@@ -160,46 +159,6 @@ impl Facts<'_> {
         })
     }
 
-    /// Waiting for a condition, a barrier or a semaphore is no sign of contention.
-    fn contended_locks(&self) -> Vec<Finding> {
-        let locks = self.profile.locks(self.scope).into_iter();
-        let locks = locks.filter(|row| matches!(row.lock.kind, LockKind::Mutex | LockKind::RwLock));
-        let finding = |row: LockRow| {
-            let share = Some(self.share(row.waits.total_ns)).filter(|&it| it >= MIN_SHARE)?;
-            let [waiter, holder] = [&row.waiters, &row.holders].map(|parties| {
-                let &(region, most) = parties.first()?;
-                let mostly =
-                    if most.total_ns < row.waits.total_ns / 10 * 9 { "mostly " } else { "" };
-                Some((region.filter(|_| most.total_ns > row.waits.total_ns / 2)?, mostly))
-            });
-            let clause = |party: Option<(RegionId, &str)>, before: &str, words: &str| {
-                party.map_or(String::new(), |(id, mostly)| {
-                    format!("{before}{mostly}{words} {}", self.name(id))
-                })
-            };
-            let lock = match &row.lock.variable {
-                Some(variable) => text::shorten(variable, NAME_CELLS),
-                None if row.lock.name == OTHER_LOCKS => "many locks".into(),
-                None => format!("the {} at {}", row.lock.kind.name(), row.lock.name),
-            };
-            let (place, cause) = (clause(waiter, " ", "in"), clause(holder, ", ", "held by"));
-            let figure = text::whole_percent(share);
-            let sentence = format!("Threads wait {figure} of their time{place} for {lock}{cause}.");
-            Some(Finding {
-                rule: Rule::ContendedLock,
-                sentence,
-                region: waiter.map(|it| it.0),
-                share,
-            })
-        };
-        locks.map_while(finding).take(MAX_REGIONS_PER_RULE).collect()
-    }
-
-    fn takes_lock(&self, region: RegionId) -> bool {
-        let name = self.profile.region_name(region);
-        ["pthread_mutex_", "pthread_rwlock_"].iter().any(|prefix| name.starts_with(prefix))
-    }
-
     fn no_cpu(&self) -> Option<Finding> {
         let share = self.share(self.overview.times.runnable_ns);
         (share >= MIN_SHARE).then(|| {
@@ -233,10 +192,11 @@ impl Facts<'_> {
         let paths = &self.profile.paths;
         let module = |id| self.profile.regions.get(&id).map(|region| &region.module);
         let is_in_its_library = |id| module(id) == module(region).filter(|it| it.contains(".so"));
+        let own: FxHashMap<_, _> = paths.iter().filter(|(_, path)| path.region == region).collect();
         let mut by_caller = FxHashMap::<Option<RegionId>, i128>::default();
         for (id, stats) in self.profile.threads_in(self.scope).flat_map(|(_, thread)| &thread.paths)
         {
-            if let Some(path) = paths.get(id).filter(|path| path.region == region) {
+            if let Some(&path) = own.get(id) {
                 let above = std::iter::successors(Some(path), |it| paths.get(&it.parent)).skip(1);
                 let mut above = above.take(MAX_LIBRARY_DEPTH).map(|it| it.region);
                 let caller = above.clone().find(|&it| !is_in_its_library(it)).or(above.next());
@@ -252,8 +212,12 @@ impl Facts<'_> {
     }
 
     fn name(&self, region: RegionId) -> String {
-        text::shorten(self.profile.region_name(region), NAME_CELLS)
+        short_name(self.profile, region)
     }
+}
+
+fn short_name(profile: &Profile, region: RegionId) -> String {
+    text::shorten(profile.region_name(region), NAME_CELLS)
 }
 
 fn figure(row: &Row, share: f64) -> String {

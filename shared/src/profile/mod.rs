@@ -5,6 +5,7 @@
 //! process) comes with the first summary that uses it, and again whenever it changes. Every time is
 //! in nanoseconds since the start of the run.
 
+mod callers;
 mod communicators;
 mod counters;
 mod durations;
@@ -18,9 +19,11 @@ mod schedule;
 mod source;
 mod stats;
 mod traffic;
+mod tree;
 pub mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -39,7 +42,11 @@ pub use self::schedule::{Schedule, WaitReason, Waits};
 pub use self::source::Source;
 pub use self::stats::{CallerStats, LastSeen, PathStats, RegionStats, Thread, ThreadTimes};
 pub use self::traffic::{MAX_RANKS, Matrix, Traffic, Volume, size_range};
+pub use self::tree::{Node, Tree};
 use crate::ids::{HostId, ImageKey, PathId, RegionId, ThreadKey};
+
+/// Stands for a definition that a damaged trace lacks.
+pub const NAME_LOST: &str = "(name lost)";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
@@ -139,6 +146,18 @@ impl Profile {
         }
     }
 
+    /// The same as `merge`, but what is new moves here without a copy.
+    pub fn absorb(&mut self, mut later: Self) {
+        if self.regions.is_empty() && self.paths.is_empty() {
+            (self.regions, self.paths) = (take(&mut later.regions), take(&mut later.paths));
+        }
+        self.regions.extend(take(&mut later.regions));
+        for (key, thread) in take(&mut later.threads) {
+            self.threads.entry(key).and_modify(|known| known.merge(&thread)).or_insert(thread);
+        }
+        self.merge(&later);
+    }
+
     /// Forgets every figure and every thread that has ended. Definitions stay.
     pub fn reset(&mut self) {
         self.span.start_ns = self.span.end_ns;
@@ -182,7 +201,45 @@ impl Profile {
             && self.lost_nodes().is_empty()
     }
 
+    /// The wall time for which tracing was on.
+    pub fn traced_ns(&self) -> u64 {
+        let pauses = self.pauses.iter().map(|pause| pause.duration_ns());
+        pauses.fold(self.span.duration_ns(), u64::saturating_sub)
+    }
+
+    pub fn pid_of(&self, image: ImageKey) -> Option<u32> {
+        Some(self.processes.get(&image)?.pid)
+    }
+
     pub fn region_name(&self, id: RegionId) -> &str {
-        self.regions.get(&id).map_or("(name lost)", |region| &region.name)
+        self.regions.get(&id).map_or(NAME_LOST, |region| &region.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::arbitrary::{profile, seeded};
+
+    proptest! {
+        #![proptest_config(seeded(64))]
+
+        #[test]
+        fn absorbing_is_merging(first in profile(), later in profile()) {
+            // A profile that is made up may hold zeros that merging leaves out.
+            let [first, later] = [first, later].map(|made_up| {
+                let mut sound = Profile::default();
+                sound.merge(&made_up);
+                sound
+            });
+            for start in [Profile::default(), first] {
+                let (mut merged, mut absorbed) = (start.clone(), start);
+                merged.merge(&later);
+                absorbed.absorb(later.clone());
+                prop_assert_eq!(merged, absorbed);
+            }
+        }
     }
 }

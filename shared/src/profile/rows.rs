@@ -1,10 +1,12 @@
 //! A profile summed over threads, as every table shows it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Bound::{self, Included, Unbounded};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Profile, Region, RegionStats, Thread, ThreadTimes};
+use super::{Profile, Region, RegionStats, Thread, ThreadTimes, Timing};
 use crate::ids::{ImageKey, RegionId, ThreadKey};
 
 /// Which threads a view sums up.
@@ -18,11 +20,13 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub fn holds(self, thread: ThreadKey) -> bool {
+    fn keys(self) -> (Bound<ThreadKey>, Bound<ThreadKey>) {
         match self {
-            Self::All => true,
-            Self::Process(image) => thread.image == image,
-            Self::Thread(key) => thread == key,
+            Self::All => (Unbounded, Unbounded),
+            Self::Process(image) => {
+                [0, u32::MAX].map(|serial| Included(ThreadKey { image, serial })).into()
+            }
+            Self::Thread(key) => (Included(key), Included(key)),
         }
     }
 }
@@ -67,6 +71,10 @@ impl Row {
         }
     }
 
+    pub fn blank() -> Self {
+        Self::new(RegionId(0), None, RegionStats::default())
+    }
+
     /// The total also has the time of calls that have not returned, or that were under way before
     /// the counting began. Where that shows and every call was timed, the durations tell better.
     pub fn mean_ns(&self) -> Option<u64> {
@@ -104,8 +112,8 @@ impl Overview {
 impl Profile {
     pub fn threads_in(&self, scope: Scope) -> impl Iterator<Item = (ThreadKey, &Thread)> {
         let is_picky = scope == Scope::All && self.threads.values().any(|it| !it.serves_mpi);
-        let threads = self.threads.iter().map(|(&key, thread)| (key, thread));
-        threads.filter(move |&(key, thread)| scope.holds(key) && !(is_picky && thread.serves_mpi))
+        let threads = self.threads.range(scope.keys()).map(|(&key, thread)| (key, thread));
+        threads.filter(move |(_, thread)| !(is_picky && thread.serves_mpi))
     }
 
     /// Without the streams of GPUs.
@@ -115,16 +123,40 @@ impl Profile {
 
     /// Every region that has calls or time in `scope`, by falling self time.
     pub fn rows(&self, scope: Scope) -> Vec<Row> {
-        let mut sums = FxHashMap::<RegionId, RegionStats>::default();
-        for (&id, stats) in self.threads_in(scope).flat_map(|(_, thread)| &thread.regions) {
-            sums.entry(id).or_default().add(stats);
+        let threads = || self.threads_in(scope).map(|(_, thread)| &thread.regions);
+        let expected = threads().map(FxHashMap::len).sum::<usize>().min(self.regions.len());
+        let mut places = FxHashMap::with_capacity_and_hasher(expected, Default::default());
+        let mut rows = Vec::with_capacity(expected);
+        for (&id, stats) in threads().flatten() {
+            let at = *places.entry(id).or_insert(rows.len());
+            match rows.get_mut(at) {
+                Some(Row { stats: sum, .. }) => sum.add(stats),
+                None => rows.push(Row { id, stats: stats.clone(), ..Row::blank() }),
+            }
         }
-        let mut rows: Vec<_> = (sums.into_iter())
-            .map(|(id, stats)| Row::new(id, self.regions.get(&id), stats))
-            .filter(|row| row.stats.calls > 0 || row.total_ns > 0)
-            .collect();
-        rows.sort_unstable_by_key(|row| std::cmp::Reverse((row.self_ns, row.calls, row.id)));
+        rows.retain_mut(|row| {
+            *row = Row::new(row.id, self.regions.get(&row.id), std::mem::take(&mut row.stats));
+            row.stats.calls > 0 || row.total_ns > 0
+        });
+        // Rows are large, and this moves each only once.
+        rows.sort_by_cached_key(|row| Reverse((row.self_ns, row.calls, row.id)));
         rows
+    }
+
+    /// The rows of all threads. After a loss, a callee's time may have gone to its caller, so no time
+    /// counts as measured.
+    pub fn marked_rows(&self) -> Vec<Row> {
+        let mut rows = self.rows(Scope::All);
+        for row in rows.iter_mut().filter(|_| self.lost_events > 0) {
+            (row.estimated, row.self_is_estimate, row.total_is_estimate) = (true, true, true);
+        }
+        rows
+    }
+
+    /// False for a muted region, whose time is its callers'.
+    pub fn has_times(&self, row: &Row) -> bool {
+        let timing = self.run.as_ref().and_then(|run| run.timing.get(&row.id));
+        row.total_ns > 0 || timing != Some(&Timing::Muted)
     }
 
     /// How many tasks there were, by their region and then their parent.
@@ -144,13 +176,31 @@ impl Profile {
         for (key, thread) in self.host_threads_in(scope) {
             let process = (key.image.host, thread.pid);
             let is_new = thread.tid != thread.pid || seen.insert(process) || thread.pid == 0;
-            let calls = thread.regions.values().map(|stats| stats.calls);
-            overview.calls = calls.fold(overview.calls, u64::saturating_add);
+            overview.calls = overview.calls.saturating_add(thread.calls());
             overview.threads = overview.threads.saturating_add(thread.folded.max(is_new.into()));
             overview.times.add(&thread.times);
             let lifetime_ns = thread.times.lifetime_ns() / thread.folded.max(1);
             overview.longest_lifetime_ns = overview.longest_lifetime_ns.max(lifetime_ns);
         }
         overview
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ids::HostId;
+
+    #[test]
+    fn a_scope_has_just_its_threads() {
+        let image = |host, serial| ImageKey { host: HostId(host), serial };
+        let images = [image(0, 1), image(0, 2), image(1, 2)];
+        let keys = images.map(|image| [0, 1, u32::MAX].map(|serial| ThreadKey { image, serial }));
+        let threads = keys.as_flattened().iter().map(|&key| (key, Thread::default())).collect();
+        let profile = Profile { threads, ..Profile::default() };
+        let within = |scope| Vec::from_iter(profile.threads_in(scope).map(|(key, _)| key));
+        assert_eq!(within(Scope::All), keys.as_flattened());
+        assert_eq!(within(Scope::Process(images[1])), keys[1]);
+        assert_eq!(within(Scope::Thread(keys[1][1])), [keys[1][1]]);
     }
 }

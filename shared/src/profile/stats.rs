@@ -121,6 +121,10 @@ impl Thread {
         self.add_figures(later);
     }
 
+    pub fn calls(&self) -> u64 {
+        self.regions.values().map(|stats| stats.calls).fold(0, u64::saturating_add)
+    }
+
     pub(super) fn fold(&mut self, ended: &Self) {
         self.name = if ended.is_stream() { "ended streams" } else { "ended threads" }.into();
         self.ended_ns = self.ended_ns.max(ended.ended_ns);

@@ -37,7 +37,7 @@ impl Volume {
     }
 
     /// Not so where a reset came between a send and its cancellation.
-    pub fn is_positive(&self) -> bool {
+    fn is_positive(&self) -> bool {
         self.count as i64 > 0 && self.sent_bytes as i64 >= 0
     }
 }
@@ -83,12 +83,6 @@ impl Matrix {
 
     pub fn pairs(&self) -> impl Iterator<Item = (u32, u32, Volume)> {
         self.runs().flat_map(|(from, to, volume)| to.map(move |to| (from, to, volume)))
-    }
-
-    pub fn total(&self) -> Volume {
-        let mut total = Volume::default();
-        self.runs().for_each(|(_, to, volume)| total.add(&volume.times(to.len() as u64)));
-        total
     }
 
     /// One more than the highest rank in it.
@@ -192,7 +186,6 @@ mod tests {
             let mut cells = vec![Volume::default(); 9];
             table.iter().for_each(|((from, to), it)| cells[(from / 3 * 3 + to / 3) as usize].add(it));
             prop_assert_eq!(merged.binned(3, 3), cells);
-            prop_assert_eq!(merged.total().count, messages.len() as u64);
         }
     }
 
@@ -201,7 +194,7 @@ mod tests {
         let mut matrix = Matrix::default();
         (0..4096).filter(|&to| to != 77).for_each(|to| matrix.add_between(77, to, volume(2, 16)));
         assert_eq!((matrix.steps[&77].len(), matrix.size()), (4, 4096));
-        assert_eq!(matrix.total(), volume(2 * 4095, 16 * 4095));
+        assert_eq!(matrix.binned(1, 4096), [volume(2 * 4095, 16 * 4095)]);
     }
 
     #[test]

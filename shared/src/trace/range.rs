@@ -18,15 +18,15 @@ impl Range {
     }
 
     /// Adds what the range needs of a summary: all of it, or the definitions of an earlier one.
-    pub fn add(self, summary: &Profile, sum: &mut Profile) {
+    pub fn add(self, summary: Profile, sum: &mut Profile) {
         if self.touches(summary.span) {
-            sum.merge(summary);
+            sum.absorb(summary);
         } else if summary.span.start_ns < self.0.start_ns {
+            let ended = summary.processes.iter().filter(|(_, it)| it.ending.is_some());
+            let ended: Vec<_> = ended.map(|(&key, _)| key).collect();
             let Profile { span, pauses, lost_events, threads, .. } = Profile::default();
-            sum.merge(&Profile { span, pauses, lost_events, threads, ..summary.clone() });
-            for (key, _) in summary.processes.iter().filter(|(_, it)| it.ending.is_some()) {
-                sum.processes.remove(key);
-            }
+            sum.absorb(Profile { span, pauses, lost_events, threads, ..summary });
+            ended.iter().for_each(|key| drop(sum.processes.remove(key)));
         }
         if let Some(run) = sum.run.as_mut().filter(|_| self.0.start_ns > 0) {
             // The profile's span is not how long the program took to end.

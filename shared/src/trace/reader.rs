@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::chunk::{self, Chunk, Scan, kind};
 use super::detail::Detail;
@@ -25,7 +26,7 @@ pub struct Trace {
     files: Vec<(Name, u64)>,
     /// How far each segment that the profile file does not cover has been read.
     read_to: Vec<(SegmentId, u64)>,
-    profile: Profile,
+    profile: Arc<Profile>,
     /// The first host. It speaks for a job: its run and its pauses are those of all.
     root: HostId,
     /// Every collector has closed its part.
@@ -55,7 +56,7 @@ impl Trace {
             range: Range(span),
             files: Vec::new(),
             read_to: Vec::new(),
-            profile: Profile::default(),
+            profile: Arc::default(),
             root: HostId::default(),
             ended: false,
             detail: Detail::new(Some(open()?), ENDED_THREADS),
@@ -73,7 +74,7 @@ impl Trace {
         let open: Vec<_> = hosts.iter().copied().filter(|&host| !trace.read_host(host)).collect();
         trace.ended = !hosts.is_empty() && open.is_empty();
         if !open.contains(&trace.root) {
-            let hosts = trace.profile.hosts.iter_mut();
+            let hosts = trace.profile_mut().hosts.iter_mut();
             hosts.filter(|(id, _)| open.contains(id)).for_each(|(_, host)| host.is_lost = true);
         }
         Ok(trace)
@@ -86,6 +87,11 @@ impl Trace {
     /// The sum of all hosts.
     pub fn profile(&self) -> &Profile {
         &self.profile
+    }
+
+    /// The same, to keep while the trace is read further.
+    pub fn shared_profile(&self) -> Arc<Profile> {
+        Arc::clone(&self.profile)
     }
 
     /// Every collector closed its part. False while one is writing, or if one was killed.
@@ -160,7 +166,7 @@ impl Trace {
                     if merged.span.duration_ns() > longest_ns
                         && trace.has_summaries(segment, merged.span)
                     {
-                        trace.each_summary(segment, |_, summary| visit(summary));
+                        trace.each_summary(segment, |_, summary| visit(&summary));
                     } else {
                         visit(&merged);
                     }
@@ -169,7 +175,7 @@ impl Trace {
             });
         }
         for (segment, _) in self.read_to.clone() {
-            self.each_summary(segment, |_, summary| visit(summary));
+            self.each_summary(segment, |_, summary| visit(&summary));
         }
     }
 
@@ -208,10 +214,14 @@ impl Trace {
         for segment in self.segments().collect::<Vec<_>>() {
             self.each_summary(segment, |trace, summary| {
                 if trace.range.touches(summary.span) {
-                    visit(segment.host, summary);
+                    visit(segment.host, &summary);
                 }
             });
         }
+    }
+
+    fn profile_mut(&mut self) -> &mut Profile {
+        Arc::make_mut(&mut self.profile)
     }
 
     fn list(&self) -> Result<Vec<(Name, u64)>, Error> {
@@ -299,9 +309,9 @@ impl Trace {
                 if trace.range.splits(summary.span) && trace.has_summaries(segment, summary.span) {
                     trace.each_summary(segment, |trace, fine| trace.add_summary(host, fine));
                 } else {
-                    trace.add_summary(host, &summary);
+                    trace.add_summary(host, summary);
                 }
-                trace.profile.fold_ended(ENDED_THREADS);
+                trace.profile_mut().fold_ended(ENDED_THREADS);
                 next = closed.last.checked_add(1);
             }
             Ok(())
@@ -325,13 +335,13 @@ impl Trace {
         closed.behind.iter().for_each(|&thread| self.detail.lose_block(thread));
     }
 
-    fn add_summary(&mut self, host: HostId, summary: &Profile) {
-        self.detail.add_summary(summary);
-        let Profile { run, pauses, .. } = &mut self.profile;
-        let roots = (host != self.root).then(|| (run.take(), std::mem::take(pauses)));
-        self.range.add(summary, &mut self.profile);
+    fn add_summary(&mut self, host: HostId, summary: Profile) {
+        self.detail.add_summary(&summary);
+        let sum = Arc::make_mut(&mut self.profile);
+        let roots = (host != self.root).then(|| (sum.run.take(), std::mem::take(&mut sum.pauses)));
+        self.range.add(summary, sum);
         if let Some(roots) = roots {
-            (self.profile.run, self.profile.pauses) = roots;
+            (sum.run, sum.pauses) = roots;
         }
     }
 
@@ -346,10 +356,10 @@ impl Trace {
         reached_ns == span.end_ns
     }
 
-    fn each_summary(&mut self, segment: SegmentId, mut visit: impl FnMut(&mut Self, &Profile)) {
+    fn each_summary(&mut self, segment: SegmentId, mut visit: impl FnMut(&mut Self, Profile)) {
         self.each_chunk(Name::Detail(segment), 0, |trace, scan, chunk| {
             if let Some(summary) = trace.summary_in(scan, chunk)? {
-                visit(trace, &summary);
+                visit(trace, summary);
             }
             Ok(())
         });
@@ -381,13 +391,13 @@ impl Trace {
     fn read_segment(&mut self, segment: SegmentId, offset: u64) {
         let offset = self.each_chunk(Name::Detail(segment), offset, |trace, scan, chunk| {
             if let Some(summary) = trace.summary_in(scan, chunk)? {
-                trace.add_summary(segment.host, &summary);
+                trace.add_summary(segment.host, summary);
             } else if let Some((thread, entry)) = trace.detail.entry_of(scan, chunk)? {
                 trace.detail.add_block(segment, thread, entry);
             }
             Ok(())
         });
-        self.profile.fold_ended(ENDED_THREADS);
+        self.profile_mut().fold_ended(ENDED_THREADS);
         self.read_to.push((segment, offset));
     }
 }

@@ -8,6 +8,9 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
+/// A count may be false, so a longer collection grows as its values come.
+const MAX_ROOM: usize = 1 << 17;
+
 pub trait Stored: Sized {
     fn put(&self, out: &mut Vec<u8>);
 
@@ -108,8 +111,17 @@ pub fn put_all<T>(
     items.for_each(|item| put(item, out));
 }
 
-fn take_all<T: Stored, C: FromIterator<T>>(input: &mut &[u8]) -> Option<C> {
-    (0..u64::take(input)?).map(|_| T::take(input)).collect()
+/// `with_room` makes a collection for about so many values.
+fn take_all<T: Stored, C: Extend<T>>(
+    input: &mut &[u8],
+    with_room: impl FnOnce(usize) -> C,
+) -> Option<C> {
+    let count = usize::try_from(u64::take(input)?).ok().filter(|&count| count <= input.len())?;
+    let mut all = with_room(count.min(MAX_ROOM));
+    for _ in 0..count {
+        all.extend([T::take(input)?]);
+    }
+    Some(all)
 }
 
 impl<T: Stored> Stored for Vec<T> {
@@ -118,7 +130,7 @@ impl<T: Stored> Stored for Vec<T> {
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        take_all(input)
+        take_all(input, Self::with_capacity)
     }
 }
 
@@ -128,7 +140,7 @@ impl<T: Stored + Ord> Stored for BTreeSet<T> {
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        take_all(input)
+        take_all(input, |_| Self::new())
     }
 }
 
@@ -138,7 +150,7 @@ impl<K: Stored + Ord, V: Stored> Stored for BTreeMap<K, V> {
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        take_all(input)
+        take_all(input, |_| Self::new())
     }
 }
 
@@ -148,6 +160,6 @@ impl<K: Stored + Eq + Hash, V: Stored> Stored for FxHashMap<K, V> {
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        take_all(input)
+        take_all(input, |room| Self::with_capacity_and_hasher(room, Default::default()))
     }
 }

@@ -163,7 +163,7 @@ impl Tile {
         (1 + self.calls.len()) * self.grid.columns + 2 * self.marks.len()
     }
 
-    pub fn draw_state(&mut self, span: Span, state: ThreadState) {
+    fn draw_state(&mut self, span: Span, state: ThreadState) {
         for (column, ns) in self.grid.cover(span) {
             let states = &mut self.states[column];
             states.ns[state as usize - 1] = states.ns(state).saturating_add(ns);

@@ -5,8 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use vtop_shared::profile::{Profile, Row, Scope};
 
-use crate::report::views::{has_times, marked_rows};
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Metric {
@@ -76,9 +74,9 @@ pub struct Run {
 impl Run {
     pub fn new(profile: &Profile, complete: bool) -> Self {
         let mut regions = BTreeMap::<_, Figures>::new();
-        for row in marked_rows(profile) {
+        for row in profile.marked_rows() {
             let name = profile.region_name(row.id).to_owned();
-            regions.entry(name).or_default().add(&row, has_times(profile, &row));
+            regions.entry(name).or_default().add(&row, profile.has_times(&row));
         }
         let overview = profile.overview(Scope::All);
         let (elapsed_ns, thread_time_ns) =

@@ -27,19 +27,22 @@ pub fn write(
     format: Format,
     top: Option<usize>,
 ) -> io::Result<()> {
-    let mut sheet = Sheet::new(&Change::default(), changes, fields);
-    sheet.truncate(top);
+    let sheet = || {
+        let mut sheet = Sheet::new(&Change::default(), changes, fields);
+        sheet.truncate(top);
+        sheet
+    };
     match format {
         Format::Json => {
             let regressed = changes.iter().any(|change| !change.exceeds.is_empty());
-            let regions = sheet.sources().map(|index| &changes[index]).collect();
+            let regions = changes.iter().take(top.unwrap_or(usize::MAX)).collect();
             let json = Json { version: JSON_VERSION, regressed, old, new, regions };
             serde_json::to_writer_pretty(&mut *out, &json)?;
             writeln!(out)
         }
-        Format::Csv => sheet.write_csv(out),
+        Format::Csv => sheet().write_csv(out),
         Format::Table => {
-            let charset = Charset::from_locale();
+            let (sheet, charset) = (sheet(), Charset::from_locale());
             for (which, Whole { calls, elapsed_ns, .. }) in [("old", old), ("new", new)] {
                 let (calls, elapsed) = (text::full_count(calls), charset.duration(elapsed_ns));
                 writeln!(out, "{which}: {calls} calls in {elapsed}")?;

@@ -5,13 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use vtop_shared::ids::RegionId;
-use vtop_shared::profile::{CallerStats, Profile, Row, Scope};
+use vtop_shared::profile::{CallerStats, Profile, Row, Scope, Tree};
 
 use super::Output;
 use super::names;
 use super::subject::Subject;
-use crate::report::views::{callers_by_callee, has_scaled_callers, limit_to_callee};
-use crate::screen::tree::Tree;
 use crate::text::{self, Charset};
 
 const DEFAULT_REGIONS: usize = 40;
@@ -75,7 +73,7 @@ pub fn write(subject: &mut Subject, out: &mut Output) -> io::Result<()> {
 }
 
 fn direct_edges(profile: &Profile, kept: &BTreeMap<RegionId, &Row>) -> Vec<Edge> {
-    let edges = callers_by_callee(profile).into_iter().flat_map(|(callee, callers)| {
+    let edges = profile.callers_by_callee().into_iter().flat_map(|(callee, callers)| {
         callers.into_iter().map(move |(caller, stats)| Edge {
             caller,
             callee,
@@ -83,9 +81,10 @@ fn direct_edges(profile: &Profile, kept: &BTreeMap<RegionId, &Row>) -> Vec<Edge>
             is_indirect: false,
         })
     });
+    let is_kept = |edge: &Edge| kept.contains_key(&edge.caller) && kept.contains_key(&edge.callee);
+    let mut edges: Vec<_> = edges.filter(is_kept).collect();
+    edges.sort_by_key(|edge| edge.callee);
     edges
-        .filter(|edge| kept.contains_key(&edge.caller) && kept.contains_key(&edge.callee))
-        .collect()
 }
 
 /// Ties each region that has no caller left to the nearest one above its heaviest path.
@@ -133,8 +132,8 @@ fn write_node(out: &mut dyn Write, name: &str, row: &Row, whole_ns: u64) -> io::
 }
 
 fn write_edge(out: &mut dyn Write, edge: &Edge, callee: &Row, whole_ns: u64) -> io::Result<()> {
-    let is_estimate = has_scaled_callers(callee) || edge.stats.calls == 0;
-    let calls = limit_to_callee(edge.stats, callee).calls;
+    let is_estimate = callee.has_scaled_callers() || edge.stats.calls == 0;
+    let calls = callee.limit(edge.stats).calls;
     let calls = (calls > 0).then(|| text::estimate(text::full_count(calls), is_estimate) + "×");
     // Recursive calls lie within each other, so the sum of their times means nothing.
     let total_ns = (edge.caller != edge.callee).then_some(edge.stats.total_ns.min(callee.total_ns));
@@ -154,7 +153,7 @@ fn write_edge(out: &mut dyn Write, edge: &Edge, callee: &Row, whole_ns: u64) -> 
 }
 
 fn fraction(part_ns: u64, whole_ns: u64) -> f64 {
-    part_ns.min(whole_ns) as f64 / whole_ns.max(1) as f64
+    text::fraction(part_ns, whole_ns).min(1.0)
 }
 
 /// One string for the lines. Graphviz expands entities as well as escapes.

@@ -3,13 +3,12 @@
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
-use vtop_shared::profile::{Profile, Scope};
+use vtop_shared::profile::{Node, Profile, Scope, Tree};
 
 use super::Output;
 use super::names::{self, xml};
 use super::subject::Subject;
 use super::svg::{self, LINE, MARGIN};
-use crate::screen::tree::{Node, Tree};
 use crate::text::{self, Charset};
 
 const LEGEND: &str = "Width is wall time over all threads, and ~ marks an estimate. \

@@ -1,9 +1,9 @@
 //! The program's own text, made unable to pass for a format's syntax.
 
 use vtop_shared::ids::{HostId, ImageKey, ThreadKey};
-use vtop_shared::profile::{Counter, CounterId, Profile, Row};
+use vtop_shared::profile::{Counter, CounterId, NAME_LOST, Profile, Row};
 
-use crate::report::views;
+use crate::report::threads;
 use crate::text::{self, Charset};
 
 /// Spells out control characters as a table does, so that the text is one line without a NUL.
@@ -27,7 +27,10 @@ pub fn xml(text: &str) -> String {
 
 /// A thread may have events and no figures: it was summed up with others, or the trace is cut.
 pub fn thread(profile: &Profile, key: ThreadKey) -> String {
-    profile.threads.get(&key).map_or("unlisted thread".into(), |it| plain(&views::thread_name(it)))
+    profile
+        .threads
+        .get(&key)
+        .map_or("unlisted thread".into(), |it| plain(&threads::thread_name(it)))
 }
 
 pub fn process(profile: &Profile, image: ImageKey) -> String {
@@ -41,14 +44,14 @@ pub fn host(profile: &Profile, host: HostId) -> &str {
 }
 
 pub fn counter(profile: &Profile, id: CounterId) -> Counter {
-    let lost = || Counter::level("", "(name lost)", "");
+    let lost = || Counter::level("", NAME_LOST, "");
     profile.counters.definitions.get(&id).cloned().unwrap_or_else(lost)
 }
 
 /// A region's exact count, and how much of it a timeline has.
 pub fn calls(row: &Row) -> String {
     let Some(calls) = row.calls else { return "seen only by sampling".into() };
-    let count = format!("{} call{}", text::full_count(calls), if calls == 1 { "" } else { "s" });
+    let count = text::calls(calls);
     match row.stats.timed_calls {
         timed if timed < calls => format!("{count}, {} timed", text::full_count(timed)),
         _ => count,

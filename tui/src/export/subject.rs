@@ -1,7 +1,7 @@
 //! What an export is made from, and what it has to say about itself.
 
 use std::io;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use vtop_shared::ids::HostId;
@@ -12,12 +12,11 @@ use super::interrupt::Interrupt;
 use super::readings::{Reading, Readings};
 use super::timeline::{Player, Sink};
 use crate::report::source::Source;
-use crate::report::views::marked_rows;
 use crate::text::{self, Charset};
 
 pub struct Subject {
-    /// A copy, so that a sink can look up names while the trace is being read.
-    pub profile: Rc<Profile>,
+    /// Shared, so that a sink can look up names while the trace is being read.
+    pub profile: Arc<Profile>,
     /// By falling self time.
     pub rows: Vec<Row>,
     pub top: Option<usize>,
@@ -32,8 +31,8 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(source: Source, top: Option<usize>) -> Self {
-        let profile = Rc::new(source.trace.profile().clone());
-        let rows = marked_rows(&profile);
+        let profile = source.trace.shared_profile();
+        let rows = profile.marked_rows();
         Self {
             profile,
             rows,
@@ -48,7 +47,7 @@ impl Subject {
 
     /// The command of the run.
     pub fn title(&self) -> String {
-        self.profile.run.as_ref().map_or("the program".into(), |run| run.command.join(" "))
+        text::command(self.profile.run.as_ref())
     }
 
     /// The time that the timeline may have events in.

@@ -7,12 +7,11 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::{PathId, RegionId, ThreadKey};
-use vtop_shared::profile::{Level, Profile, Row, Scope, Thread};
+use vtop_shared::profile::{Level, Profile, Row, Scope, Thread, Tree};
 
 use super::names::{self, Lineage};
 use super::subject::{Subject, progress};
-use crate::report::views::{paths, process_name};
-use crate::screen::tree::Tree;
+use crate::report::threads::process_name;
 
 const ROOT: &str = ".TAU application";
 /// What ends a name, or means something within it, to ParaProf or Hatchet.
@@ -236,7 +235,7 @@ fn region_figures(row: &Row, child_calls: u64) -> Figures {
 }
 
 fn path_figures(tree: &Tree, rows: &[Row]) -> FxHashMap<PathId, Figures> {
-    let figures = paths(tree, rows).map(|(node, is_uncounted)| {
+    let figures = tree.walk(rows).map(|(node, is_uncounted)| {
         let figures = Figures {
             calls: node.timed_calls,
             child_calls: child_calls(tree, tree.index(node.path)),

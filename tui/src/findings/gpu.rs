@@ -3,7 +3,7 @@
 use vtop_shared::profile::gpu::Device;
 use vtop_shared::profile::{Profile, Row, Scope};
 
-use super::{Finding, MIN_TRACED_NS, NAME_CELLS, Rule};
+use super::{Finding, MIN_TRACED_NS, Rule, short_name};
 use crate::text;
 
 const STARVED_FROM: f64 = 0.25;
@@ -21,7 +21,7 @@ pub fn findings(profile: &Profile, rows: &[Row]) -> Vec<Finding> {
             // Streams run side by side, so the sum of their times says more than the device's own.
             let on_gpu = rows.iter().filter(|row| profile.is_on_gpu(row.id));
             let share = row.total_ns as f64 / on_gpu.map(|row| row.total_ns as f64).sum::<f64>();
-            let name = text::shorten(profile.region_name(row.id), NAME_CELLS);
+            let name = short_name(profile, row.id);
             let figure = text::estimate(text::whole_percent(share), row.estimated);
             let sentence = format!("{name} takes {figure} of the GPU's busy time.");
             (share >= super::MIN_SHARE).then_some(Finding {
@@ -43,7 +43,7 @@ fn starved(profile: &Profile, (device, share): (&Device, f64)) -> Finding {
         |row: &Row| profile.regions.get(&row.id).is_some_and(|it| it.waits_for_gpu());
     let region = rows.iter().flatten().find(|row| !waits_for_gpu(row)).map(|row| row.id);
     let doing = region.map_or(String::new(), |region| {
-        format!(", which spends most in {}", text::shorten(profile.region_name(region), NAME_CELLS))
+        format!(", which spends most in {}", short_name(profile, region))
     });
     let sentence = format!(
         "{} is idle {}, waiting for the host{doing}.",

@@ -2,7 +2,7 @@
 
 use vtop_shared::profile::{Thread, ThreadTimes};
 
-use super::{Facts, Finding, NAME_CELLS, Rule, traced_ns};
+use super::{Facts, Finding, NAME_CELLS, Rule};
 use crate::text;
 
 /// Of the wall time.
@@ -26,7 +26,7 @@ impl Facts<'_> {
         };
         let others = threads().filter(|(other, _)| *other != key && other.image == key.image);
         let workers = others.filter(|(_, thread)| waits_as_long(thread)).count() as u64;
-        let alone = (alone_ns as f64 / traced_ns(self.profile) as f64).min(1.0);
+        let alone = (alone_ns as f64 / self.profile.traced_ns() as f64).min(1.0);
         (workers > 0 && alone >= MIN_ALONE).then(|| {
             let (name, others) =
                 (text::cut(&busiest.name, NAME_CELLS), text::plural(workers, "other"));

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use vtop_abi::openmp::Kind;
 use vtop_shared::profile::{Profile, Region, Scope};
 
-use super::{Finding, MIN_SHARE, NAME_CELLS, Rule};
+use super::{Finding, MIN_SHARE, Rule, short_name};
 use crate::report::mpi::ratio;
 use crate::text;
 
@@ -25,7 +25,7 @@ pub fn finding(profile: &Profile, scope: Scope, thread_time_ns: u64) -> Option<F
     let (lost_ns, work) = lost.into_values().max_by_key(|&(ns, work)| (ns, work.region))?;
     let share = lost_ns as f64 / thread_time_ns as f64;
     (share >= MIN_SHARE).then(|| {
-        let name = text::shorten(profile.region_name(work.region), NAME_CELLS);
+        let name = short_name(profile, work.region);
         let [ratio, figure] = [ratio(&work), text::whole_percent(share)]
             .map(|figure| text::estimate(figure, work.is_estimate));
         let sentence =

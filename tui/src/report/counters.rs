@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashMap;
 use vtop_shared::ids::RegionId;
 use vtop_shared::profile::{Counter, CounterId, Counts, Level, Profile, Ratio, Scope, WaitReason};
 
 use super::sheet::Value::{Amount, Count, Flag, Share, Text, Time};
 use super::sheet::{Sheet, field};
-use super::views::thread_name;
+use super::threads::thread_name;
 use crate::text::{self, Charset};
 
 const UNIT_CELLS: usize = 8;
@@ -78,15 +79,21 @@ pub fn spell(value: f64, unit: &str, charset: Charset, whole: fn(u64) -> String)
     }
 }
 
-/// The regions that have a share of `counter`, the largest first, with whether it is an estimate.
-pub fn shares(profile: &Profile, scope: Scope, counter: CounterId) -> Vec<(RegionId, u64, bool)> {
-    let regions = profile.counts_by_region(scope).into_iter();
-    let shares = regions.filter_map(|(region, counts)| {
-        counts.get(&counter).map(|count| (region, count.amount(), count.is_estimate()))
-    });
-    let mut shares: Vec<_> = shares.collect();
-    shares.sort_unstable_by_key(|&(region, amount, _)| (Reverse(amount), region));
-    shares
+/// A region, its share of a counter, and whether that is an estimate.
+type RegionShare = (RegionId, u64, bool);
+
+/// For each counter, the regions that have a share of it, the largest first.
+pub fn shares(profile: &Profile, scope: Scope) -> FxHashMap<CounterId, Vec<RegionShare>> {
+    let mut all = FxHashMap::<_, Vec<_>>::default();
+    for (region, counts) in profile.counts_by_region(scope) {
+        for (counter, count) in counts {
+            all.entry(counter).or_default().push((region, count.amount(), count.is_estimate()));
+        }
+    }
+    for shares in all.values_mut() {
+        shares.sort_unstable_by_key(|&(region, amount, _)| (Reverse(amount), region));
+    }
+    all
 }
 
 /// The longest first.
@@ -118,11 +125,12 @@ pub(super) fn totals(profile: &Profile) -> Sheet {
 }
 
 pub(super) fn by_region(profile: &Profile) -> Sheet {
+    let shares = shares(profile, Scope::All);
     parts(profile, "REGION", |counter| {
-        let named = |(region, amount, is_estimate)| {
+        let named = |&(region, amount, is_estimate): &RegionShare| {
             (profile.region_name(region).into(), amount, is_estimate)
         };
-        shares(profile, Scope::All, counter).into_iter().map(named).collect()
+        shares.get(&counter).into_iter().flatten().map(named).collect()
     })
 }
 

@@ -8,7 +8,6 @@ use vtop_shared::profile::{Profile, Row, Scope};
 
 use super::sheet::Value::{Bytes, Count, Name, Text, Time};
 use super::sheet::{Sheet, field};
-use super::views::blank_row;
 
 /// A kernel or a kind of copy.
 pub struct Line<'a> {
@@ -37,7 +36,7 @@ fn lines<'a>(
 }
 
 pub fn sheet(profile: &Profile, rows: &[Row]) -> Sheet {
-    let (blank, work) = (blank_row(), profile.gpu_work(Scope::All));
+    let (blank, work) = (Row::blank(), profile.gpu_work(Scope::All));
     let name = |region| Name { name: profile.region_name(region).into(), indent: 0, remark: "" };
     Sheet::new(Line { row: &blank, work: &Work::default() }, lines(rows, &work), |line| {
         let (Line { row, work }, launcher) = (&line, line.main_launcher());
@@ -129,7 +128,7 @@ pub fn json(profile: &Profile) -> Json<'_> {
     let streams = streams.map(|stream| StreamJson {
         pid: stream.pid,
         name: &stream.name,
-        calls: stream.regions.values().fold(0, |sum, it| it.calls.saturating_add(sum)),
+        calls: stream.calls(),
         total_ns: stream.regions.values().fold(0, |sum, it| it.total_ns.saturating_add(sum)),
     });
     let name = |region| profile.region_name(region);

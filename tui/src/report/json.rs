@@ -13,7 +13,6 @@ use super::counters::{self, Line};
 use super::gpu;
 use super::mpi;
 use super::usage;
-use super::views::{callers_by_callee, has_scaled_callers, has_times, limit_to_callee};
 
 const VERSION: u32 = 1;
 
@@ -172,6 +171,7 @@ pub fn write_rows<'a>(
     doubts: &[String],
 ) -> io::Result<()> {
     let rows: Vec<_> = rows.collect();
+    let loops = super::loops::of_rows(profile, rows.iter().copied());
     let overview = profile.overview(Scope::All);
     let notices = profile.notices.iter().map(|notice| &notice.0).chain(doubts);
     let report = Report {
@@ -185,7 +185,7 @@ pub fn write_rows<'a>(
         notices: notices.map(String::as_str).collect(),
         regions: regions(profile, rows.iter().copied())
             .into_iter()
-            .chain(loops(profile, &rows))
+            .chain(loops.iter().map(|(_, row)| of_loop(profile, row)))
             .take(top)
             .collect(),
         threads: threads(profile),
@@ -204,7 +204,7 @@ pub fn write_rows<'a>(
 }
 
 fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Region<'_>> {
-    let mut callers = callers_by_callee(profile);
+    let mut callers = profile.callers_by_callee();
     let births = profile.births();
     let mut counts = profile.counts_by_region(Scope::All);
     let mut blocked = BTreeMap::<_, Blocked>::new();
@@ -212,15 +212,15 @@ fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Re
         blocked.entry(region).or_default().insert(reason.name(), idle_ns);
     }
     let region = |row: &Row| {
-        let time = |ns| has_times(profile, row).then_some(ns);
+        let time = |ns| profile.has_times(row).then_some(ns);
         let durations = &row.stats.durations;
         let callers = callers.remove(&row.id).into_iter().flatten().map(|(caller, stats)| {
-            let stats = limit_to_callee(stats, row);
+            let stats = row.limit(stats);
             Caller {
                 name: profile.region_name(caller),
                 calls: stats.calls,
                 total_ns: stats.total_ns,
-                estimated: has_scaled_callers(row),
+                estimated: row.has_scaled_callers(),
             }
         });
         Region {
@@ -247,23 +247,22 @@ fn regions<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Vec<Re
     rows.map(region).collect()
 }
 
-/// Their time is also their functions', so they have none of their own.
-fn loops<'a>(profile: &'a Profile, rows: &[&Row]) -> impl Iterator<Item = Region<'a>> + use<'a> {
-    let loops: Vec<_> =
-        super::loops::of_rows(profile, rows.iter().copied()).into_iter().map(|it| it.1).collect();
-    loops.into_iter().map(|LoopRow { id, outer, total_ns, .. }| Region {
-        total_ns: Some(total_ns),
+/// Its time is also its function's, so it has none of its own.
+fn of_loop<'a>(profile: &'a Profile, row: &'a LoopRow) -> Region<'a> {
+    Region {
+        name: &row.name,
+        total_ns: Some(row.total_ns),
         self_ns: Some(0),
         estimated: true,
         total_estimated: true,
         callers: vec![Caller {
-            name: profile.region_name(outer),
+            name: &row.outer,
             calls: 0,
-            total_ns,
+            total_ns: row.total_ns,
             estimated: true,
         }],
-        ..defined(profile, id)
-    })
+        ..defined(profile, row.id)
+    }
 }
 
 fn defined(profile: &Profile, id: RegionId) -> Region<'_> {
@@ -344,7 +343,7 @@ fn processes(profile: &Profile) -> Vec<Process<'_>> {
             Some(Ending::Killed(signal)) => (Some("killed"), None, signal),
             Some(Ending::Unseen) => (Some("unseen"), None, None),
         };
-        let parent_pid = process.parent.and_then(|key| Some(profile.processes.get(&key)?.pid));
+        let parent_pid = process.parent.and_then(|key| profile.pid_of(key));
         Process {
             node,
             pid: process.pid,

@@ -23,17 +23,13 @@ pub fn of_rows<'a>(
 
 pub fn sheet(profile: &Profile, rows: &[Row]) -> Sheet {
     let thread_time_ns = profile.overview(Scope::All).times.thread_time_ns();
-    let loops = of_rows(profile, rows.iter()).into_iter().map(Some);
-    Sheet::new(None, loops, |line: Option<(&Row, LoopRow)>| {
-        let (function, row) = line.unzip();
+    let loops = of_rows(profile, rows.iter());
+    Sheet::new(None, loops.iter().map(Some), |line: Option<&(&Row, LoopRow)>| {
+        let (function, row) = line.map(|(function, row)| (function, row)).unzip();
         let share = |whole_ns: Option<u64>| {
             Some(Share(row?.total_ns as f64 / whole_ns.filter(|&ns| ns > 0)? as f64))
         };
-        let name = row.map(|it| Name {
-            name: profile.region_name(it.id).into(),
-            indent: it.depth - 1,
-            remark: "",
-        });
+        let name = row.map(|it| Name { name: it.name.clone(), indent: it.depth - 1, remark: "" });
         vec![
             field("name", "LOOP", name),
             field("total_ns", "TOTAL", row.map(|it| Time(it.total_ns))).estimate(true),

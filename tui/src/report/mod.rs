@@ -6,9 +6,11 @@ mod json;
 mod loops;
 pub mod mpi;
 mod openmp;
+mod regions;
 pub mod sheet;
 pub mod source;
 mod summary;
+pub mod threads;
 pub mod usage;
 pub mod views;
 
@@ -117,32 +119,33 @@ fn print(
     doubts: &[String],
     charset: Charset,
 ) -> anyhow::Result<io::Result<()>> {
-    // JSON has `lost_events` to speak for itself.
-    let rows = if args.format == Format::Json {
-        profile.rows(Scope::All)
-    } else {
-        views::marked_rows(profile)
-    };
+    if args.format == Format::Json {
+        // It has `lost_events` to speak for itself, so its rows are not marked.
+        let rows = profile.rows(Scope::All);
+        let order: Vec<_> = match args.sort {
+            Some(_) => views::sheet(profile, &rows, args.by, args.sort)?.sources().collect(),
+            None => (0..rows.len()).collect(),
+        };
+        let top = args.top.unwrap_or(usize::MAX);
+        let rows = order.into_iter().take(top).map(|index| &rows[index]);
+        return Ok(json::write_rows(out, profile, rows, top, complete, doubts));
+    }
+    let rows = profile.marked_rows();
     let mut sheet = views::sheet(profile, &rows, args.by, args.sort)?;
     let why_empty = views::why_empty(args.by).filter(|_| sheet.sources().next().is_none());
     sheet.truncate(args.top);
-
-    Ok(match args.format {
-        Format::Json => {
-            let rows = sheet.sources().map(|index| &rows[index]);
-            json::write_rows(out, profile, rows, args.top.unwrap_or(usize::MAX), complete, doubts)
+    if args.format == Format::Csv {
+        return Ok(sheet.write_csv(out));
+    }
+    Ok(summary::write_heading(out, profile, &rows, charset).and_then(|()| {
+        if args.by == By::Heap {
+            writeln!(out, "{}", usage::heap_totals(profile, Scope::All))?;
         }
-        Format::Csv => sheet.write_csv(out),
-        Format::Table => summary::write_heading(out, profile, &rows, charset).and_then(|()| {
-            if args.by == By::Heap {
-                writeln!(out, "{}", usage::heap_totals(profile, Scope::All))?;
-            }
-            sheet.write_table(out, charset, usize::MAX)?;
-            let no_hardware =
-                profile.counters.no_hardware.as_deref().filter(|_| args.by == By::Counter);
-            sheet.write_footer(out, no_hardware.or(why_empty).map(|why| charset.escape(why).into()))
-        }),
-    })
+        sheet.write_table(out, charset, usize::MAX)?;
+        let no_hardware =
+            profile.counters.no_hardware.as_deref().filter(|_| args.by == By::Counter);
+        sheet.write_footer(out, no_hardware.or(why_empty).map(|why| charset.escape(why).into()))
+    }))
 }
 
 #[cfg(test)]

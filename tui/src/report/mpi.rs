@@ -98,15 +98,11 @@ struct ImbalanceJson<'a> {
     estimated: bool,
 }
 
-fn pid(profile: &Profile, rank: &Rank) -> Option<u32> {
-    profile.processes.get(&rank.image).map(|process| process.pid)
-}
-
 pub fn json(profile: &Profile) -> Json<'_> {
     let (traffic, ranks) = (profile.traffic(Scope::All), profile.ranks());
     let rank = |it: &Rank| RankJson {
         rank: it.number,
-        pid: pid(profile, it),
+        pid: profile.pid_of(it.image),
         wall_ns: it.wall_ns,
         waiting_ns: it.waiting_ns,
     };

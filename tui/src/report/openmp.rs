@@ -24,14 +24,10 @@ pub struct Parallel<'a> {
     estimated: bool,
 }
 
-fn pid(profile: &Profile, team: &Team) -> Option<u32> {
-    profile.processes.get(&team.image).map(|process| process.pid)
-}
-
 pub fn json(profile: &Profile) -> Vec<Parallel<'_>> {
     let parallel = |team @ &Team { threads, work, .. }| Parallel {
         name: profile.region_name(work.region),
-        pid: pid(profile, team),
+        pid: profile.pid_of(team.image),
         threads,
         runs: work.most.calls,
         mean_ns: work.mean_ns,
@@ -60,7 +56,7 @@ pub fn sheet(profile: &Profile) -> Sheet {
             field("min_tid", "", Id(work.least.rank.into())),
             field("threads", "THREADS", Count(threads)),
             field("calls", "RUNS", Count(work.most.calls)),
-            field("pid", "PID", pid(profile, &team).map(|pid| Id(pid.into()))),
+            field("pid", "PID", profile.pid_of(team.image).map(|pid| Id(pid.into()))),
             field("estimated", "", Flag(work.is_estimate)),
             field("name", "REGION", Name { name, indent: 0, remark: "" }),
         ]

@@ -128,7 +128,7 @@ pub struct Sheet {
     /// A row made of nothing, which names the columns even when there are no rows.
     columns: Vec<Field>,
     /// With the position that each had at first.
-    rows: Vec<(usize, Vec<Field>)>,
+    rows: Vec<(usize, Box<[Field]>)>,
     left_out: usize,
 }
 
@@ -139,8 +139,10 @@ impl Sheet {
         items: impl IntoIterator<Item = T>,
         fields: impl Fn(T) -> Vec<Field>,
     ) -> Self {
+        // A row that was built up in steps has as much room again to spare.
+        let row = |item| fields(item).into_boxed_slice();
         let columns = fields(blank);
-        Self { columns, rows: items.into_iter().map(fields).enumerate().collect(), left_out: 0 }
+        Self { columns, rows: items.into_iter().map(row).enumerate().collect(), left_out: 0 }
     }
 
     /// Returns false if there is no such column.

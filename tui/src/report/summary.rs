@@ -6,9 +6,9 @@ use std::path::Path;
 use textwrap::{Options, WordSplitter};
 use vtop_shared::profile::{Ending, Profile, Row, Scope, Thread};
 
+use super::regions::{Sum, View};
 use super::sheet::{Sheet, Value, field};
-use super::views::{Sum, View, blank_row, marked_rows};
-use crate::findings::{findings, traced_ns};
+use crate::findings::findings;
 use crate::text::{self, Charset};
 
 const CELLS: usize = 80;
@@ -33,14 +33,14 @@ pub(super) fn write_summary_in(
     profile: &Profile,
     charset: Charset,
 ) -> io::Result<()> {
-    let rows = marked_rows(profile);
+    let rows = profile.marked_rows();
     write_heading(out, profile, &rows, charset)?;
     let (shown, rest) = rows.split_at(rows.len().min(MAX_REGIONS));
     let mut others = Sum::default();
     rest.iter().filter(|row| !profile.is_on_gpu(row.id)).for_each(|row| others.add(row));
     let lines =
         shown.iter().map(Line::Region).chain((others.regions > 0).then_some(Line::Others(others)));
-    let (view, blank) = (View::new(profile), blank_row());
+    let (view, blank) = (View::new(profile), Row::blank());
     let sheet = Sheet::new(Line::Region(&blank), lines, |line| match line {
         Line::Region(row) => view.brief_region(row),
         Line::Others(sum) => {
@@ -117,26 +117,21 @@ fn outcome(profile: &Profile, charset: Charset) -> String {
         size = format!("{nodes} nodes, {size}");
     }
     let rest = format!("{verb} {} ({size})", charset.duration(profile.span.duration_ns()));
-    let command = run.map_or("the program".into(), |run| run.command.join(" "));
+    let command = text::command(run);
     let room = CELLS.saturating_sub("vtop:  ".len() + text::width(&rest));
     format!("vtop: {} {rest}", text::cut(&charset.escape(&command), room))
 }
 
 fn signal_name(signal: Option<u8>) -> String {
-    let Some(signal) = signal else { return "a signal".into() };
-    let name = signal_hook::low_level::signal_name(signal.into());
-    name.map_or_else(|| format!("signal {signal}"), String::from)
+    signal.map_or("a signal".into(), |signal| text::signal(signal.into()))
 }
 
 fn overview(profile: &Profile) -> String {
     let overview = profile.overview(Scope::All);
-    let percent = |share: Option<f64>| {
-        share.map_or(text::NOT_MEASURED.into(), |share| text::percent(share) + "%")
-    };
+    let percent = |share| text::or_unmeasured(share, |share| text::percent(share) + "%");
     format!(
-        "{} call{}   idle {}   overhead {}   lost {}",
-        text::full_count(overview.calls),
-        if overview.calls == 1 { "" } else { "s" },
+        "{}   idle {}   overhead {}   lost {}",
+        text::calls(overview.calls),
         percent(overview.times.idle_rate()),
         text::estimate(percent(overview.overhead()), true),
         text::full_count(profile.lost_events),
@@ -148,7 +143,7 @@ fn why_empty(profile: &Profile) -> Option<&'static str> {
     let is_paused = profile.run.as_ref().is_some_and(|run| run.paused);
     Some(if profile.run.is_none() {
         "No calls: the trace ends before its first summary."
-    } else if is_paused || (!profile.pauses.is_empty() && traced_ns(profile) == 0) {
+    } else if is_paused || (!profile.pauses.is_empty() && profile.traced_ns() == 0) {
         "No calls: tracing was off. `vtop ctl PID resume` turns it on."
     } else if profile.modules.iter().any(|module| module.patched > 0) {
         "No calls: none of the counted functions ran while tracing was on."

@@ -16,16 +16,12 @@ fn name(profile: &Profile, region: Option<RegionId>) -> Option<&str> {
     region.map(|region| profile.region_name(region))
 }
 
-fn pid(profile: &Profile, row: &LockRow) -> Option<u32> {
-    profile.processes.get(&row.image).map(|process| process.pid)
-}
-
 /// The known region with the most time.
 pub fn chief<'a>(profile: &'a Profile, parties: &[(Option<RegionId>, Waits)]) -> Option<&'a str> {
     parties.iter().find_map(|&(region, _)| name(profile, region))
 }
 
-pub fn allocating_region<'a>(profile: &'a Profile, row: &HeapRow) -> &'a str {
+fn allocating_region<'a>(profile: &'a Profile, row: &HeapRow) -> &'a str {
     name(profile, row.region).unwrap_or(UNKNOWN)
 }
 
@@ -46,7 +42,7 @@ pub fn locks(profile: &Profile) -> Sheet {
             field("total_ns", "WAITED", Time(row.waits.total_ns)),
             field("calls", "WAITS", Count(row.waits.count)),
             field("avg_ns", "AVG", row.waits.total_ns.checked_div(row.waits.count).map(Time)),
-            field("pid", "PID", pid(profile, &row).map(|pid| Id(pid.into()))),
+            field("pid", "PID", profile.pid_of(row.image).map(|pid| Id(pid.into()))),
             field("kind", "KIND", Text(row.lock.kind.name().into())),
             field("waiter", "WAITER", chief(&row.waiters)),
             field("holder", "HOLDER", chief(&row.holders)),
@@ -69,7 +65,7 @@ pub fn heap(profile: &Profile) -> Sheet {
 /// The figures that are counted, not sampled.
 pub fn heap_totals(profile: &Profile, scope: Scope) -> String {
     let heap = profile.heap(scope);
-    let bytes = |bytes: Option<u64>| bytes.map_or(text::NOT_MEASURED.into(), text::bytes);
+    let bytes = |bytes| text::or_unmeasured(bytes, text::bytes);
     format!(
         "{} allocations of {}   {} frees   live {}   peak {}",
         text::full_count(heap.used.allocations),
@@ -158,7 +154,7 @@ pub fn json(profile: &Profile) -> Json<'_> {
     };
     let lock = |row: LockRow| Lock {
         kind: row.lock.kind.name(),
-        pid: pid(profile, &row),
+        pid: profile.pid_of(row.image),
         waits: row.waits.count,
         wait_ns: row.waits.total_ns,
         waiters: row.waiters.iter().map(party).collect(),

@@ -7,12 +7,12 @@ use vtop_shared::profile::{Ending, Scope};
 use super::app::Role;
 use super::canvas::{Canvas, ROOMY_ROWS, take_bottom, take_top};
 use super::keys::{self, Action, Binding, Place};
+use super::overview;
 use super::theme::{PLAIN, STRONG, Theme};
 use super::views::{OUTPUT_TAB, Scene, TABS};
-use super::{overview, wording};
 use crate::text;
 
-pub const SMALLEST: Size = Size::new(60, 16);
+const SMALLEST: Size = Size::new(60, 16);
 /// The status, the tabs, the headline, the Output view's rule and the footer.
 const ROWS_AROUND_OUTPUT: u16 = 5;
 const FULL_TABS_FROM_WIDTH: u16 = 80;
@@ -88,8 +88,7 @@ impl Chrome<'_> {
 
     fn facts(&self, pid: u32) -> Vec<String> {
         let model = self.scene.model;
-        let is_over = model.is_finished() || self.scene.role == Role::Replay;
-        let (processes, threads) = if is_over {
+        let (processes, threads) = if self.scene.is_over() {
             (0, model.figures.overview.threads)
         } else {
             let alive = model
@@ -130,7 +129,7 @@ impl Chrome<'_> {
             Some(Ending::Exited(0)) => add("EXITED 0", PLAIN),
             Some(Ending::Exited(status)) => add(&format!("EXITED {status}"), theme.loss()),
             Some(Ending::Killed(Some(signal))) => {
-                add(&format!("EXITED {}", wording::signal(signal.into())), theme.loss());
+                add(&format!("EXITED {}", text::signal(signal.into())), theme.loss());
             }
             Some(Ending::Killed(None)) => add("KILLED", theme.loss()),
             Some(Ending::Replaced | Ending::Unseen) => add("EXITED", PLAIN),
@@ -240,9 +239,7 @@ impl Chrome<'_> {
     }
 
     fn is_useful(&self, binding: &Binding) -> bool {
-        let is_live = self.scene.role != Role::Replay
-            && !self.scene.model.is_finished()
-            && self.lost.is_none();
+        let is_live = !self.scene.is_over() && self.lost.is_none();
         is_live || !binding.action().needs_a_live_program()
     }
 

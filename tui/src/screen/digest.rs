@@ -4,18 +4,18 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use vtop_shared::profile::{Profile, Scope, Span};
 use vtop_shared::protocol::Update;
-use vtop_shared::trace::Trace;
+use vtop_shared::trace::{LIVE_ENDED_THREADS, Trace};
 
 use super::figures::Figures;
 use super::history::History;
 use super::inbox::Message;
 use super::link::ResidentBytes;
+use super::pace::Work;
 
-const ENDED_THREADS_KEPT: usize = 512;
 const RECENT_NS: u64 = 5_000_000_000;
 
 /// The time that the figures cover.
@@ -53,7 +53,7 @@ pub enum Job {
 
 pub struct Digested {
     pub snapshot: Arc<Snapshot>,
-    /// How long it took, if the job was an update.
+    /// The processor time that it took, if the job was an update.
     pub update_time: Option<Duration>,
     /// Why the job could not be done.
     pub refusal: Option<String>,
@@ -88,7 +88,7 @@ impl Digest {
     }
 
     pub fn take(&mut self, job: Job) -> Digested {
-        let (start, is_update) = (Instant::now(), matches!(job, Job::Update(..)));
+        let (start, is_update) = (Work::begin(), matches!(job, Job::Update(..)));
         self.sent.retain(|snapshot| Arc::strong_count(snapshot) > 1);
         let mut refusal = None;
         match job {
@@ -121,14 +121,14 @@ impl Digest {
         }
         let snapshot = Arc::new(self.now.clone());
         self.sent.push(Arc::clone(&snapshot));
-        Digested { snapshot, update_time: is_update.then(|| start.elapsed()), refusal }
+        Digested { snapshot, update_time: is_update.then(|| start.so_far()), refusal }
     }
 
     /// Whether there was news.
     fn update(&mut self, update: Update) -> bool {
         match update {
             Update::Replace(mut profile) => {
-                profile.fold_ended(ENDED_THREADS_KEPT);
+                profile.fold_ended(LIVE_ENDED_THREADS);
                 (self.now.live, self.spare) = (Arc::new(profile), None);
                 self.recent.clear();
             }
@@ -136,7 +136,7 @@ impl Digest {
             Update::Merge(news) => {
                 let add = |profile: &mut Profile, news| {
                     profile.merge(news);
-                    profile.fold_ended(ENDED_THREADS_KEPT);
+                    profile.fold_ended(LIVE_ENDED_THREADS);
                 };
                 let spare = self.spare.take().and_then(Arc::into_inner).zip(self.recent.back());
                 let mut next = match spare {
@@ -194,9 +194,10 @@ impl Digest {
         let directory = (self.directory.clone())
             .or_else(|| run?.trace_directory.as_ref().map(PathBuf::from))
             .ok_or("A range needs the trace, and this run has --no-trace.")?;
-        let trace = Trace::open_within(&directory, span)
-            .map_err(|error| format!("A range needs the trace: {error}."))?;
-        let mut profile = trace.profile().clone();
+        let trace = Trace::open_within(&directory, span).map(|trace| trace.shared_profile());
+        let mut profile = Arc::unwrap_or_clone(
+            trace.map_err(|error| format!("A range needs the trace: {error}."))?,
+        );
         if profile.run.as_ref().map(|it| it.start_unix_ns) != run.map(|it| it.start_unix_ns) {
             return Err("The trace on this machine has nothing of that time.".into());
         }

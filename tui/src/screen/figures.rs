@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use vtop_shared::ids::RegionId;
-use vtop_shared::profile::{CounterId, Counts, Overview, Profile, Row, Scope};
+use vtop_shared::profile::{CounterId, Counts, Overview, Profile, Row, Scope, Tree};
 
 use super::history::History;
 use super::link::ResidentBytes;
 use super::spellings::Spellings;
-use super::tree::Tree;
 use crate::findings::{self, Finding};
 use crate::report::counters;
 
@@ -38,8 +37,8 @@ pub struct Figures {
     pub overview: Overview,
     /// Over the last second, or over all of a run that has no updates. `None` while tracing is off.
     pub rates: Option<Rates>,
-    /// The calls that `rates` sums up, and in how many seconds. `None` stands for those of `rows`.
-    latest_calls: Option<FxHashMap<RegionId, u64>>,
+    /// For each row, the calls that `rates` sums up, and in how many seconds. `None` stands for all.
+    latest_calls: Option<Vec<u64>>,
     latest_seconds: f64,
     /// One entry for each second, oldest first.
     pub history: VecDeque<Option<Rates>>,
@@ -112,8 +111,12 @@ impl Figures {
         self.has_whole_history = true;
     }
 
+    pub fn index(&self, region: RegionId) -> Option<usize> {
+        self.indices.get(&region).copied()
+    }
+
     pub fn row(&self, region: RegionId) -> Option<&Row> {
-        Some(&self.rows[*self.indices.get(&region)?])
+        Some(&self.rows[self.index(region)?])
     }
 
     /// What shares are taken of.
@@ -123,8 +126,10 @@ impl Figures {
 
     pub fn calls_per_second(&self, row: &Row) -> Option<u64> {
         let all = row.calls.filter(|_| self.rates.is_some())?;
-        let of_latest = |latest: &FxHashMap<_, u64>| latest.get(&row.id).copied().unwrap_or(0);
-        let calls = self.latest_calls.as_ref().map_or(all, of_latest);
+        let calls = match &self.latest_calls {
+            Some(latest) => latest[self.index(row.id)?],
+            None => all,
+        };
         Some((calls as f64 / self.latest_seconds).round() as u64)
     }
 
@@ -142,9 +147,13 @@ impl Figures {
         let last_second = end_ns.saturating_sub(SECOND_NS) + 1..=end_ns;
         let mut latest: Vec<_> =
             recent.iter().filter(|news| last_second.contains(&news.span.end_ns)).collect();
-        self.latest_calls = (!is_finished && !latest.is_empty()).then(FxHashMap::default);
-        if self.latest_calls.is_none() {
+        let mut selves_ns = Vec::new();
+        if is_finished || latest.is_empty() {
             latest = vec![profile];
+        } else {
+            let calls;
+            (calls, selves_ns) = self.sum_by_row(&latest, scope);
+            self.latest_calls = Some(calls);
         }
         let (mut sum, mut traced_ns) = (Overview::default(), 0_u64);
         let mut counts = counters::with_zeros(profile, Counts::new());
@@ -155,13 +164,7 @@ impl Figures {
             let overview = part.overview(scope);
             sum.calls = sum.calls.saturating_add(overview.calls);
             sum.times.add(&overview.times);
-            traced_ns = traced_ns.saturating_add(findings::traced_ns(part));
-            if let Some(calls) = &mut self.latest_calls {
-                for (&id, stats) in part.threads_in(scope).flat_map(|(_, thread)| &thread.regions) {
-                    let calls = calls.entry(id).or_default();
-                    *calls = calls.saturating_add(stats.calls);
-                }
-            }
+            traced_ns = traced_ns.saturating_add(part.traced_ns());
         }
         self.latest_seconds = traced_ns as f64 / SECOND_NS as f64;
         self.rates = (traced_ns > 0).then(|| Rates {
@@ -173,22 +176,50 @@ impl Figures {
         let levels = profile.counters.levels.iter().map(|(&id, level)| (id, level.last));
         self.counter_rates = rates.chain(levels).filter(|_| traced_ns > 0).collect();
         if self.latest_calls.is_some() && end_ns / SECOND_NS != self.history_second {
+            let passed = (end_ns / SECOND_NS).abs_diff(self.history_second);
             self.history_second = end_ns / SECOND_NS;
-            self.history.push_back(self.rates);
-            self.history.drain(..self.history.len().saturating_sub(HISTORY_SECONDS));
-            self.region_history
-                .push_back(shares_of_time(&latest, scope, sum.times.thread_time_ns()).into());
-            self.region_history.drain(..self.region_history.len() - self.history.len());
-            self.counter_history.push_back(self.counter_rates.clone());
-            self.counter_history.drain(..self.counter_history.len() - self.history.len());
+            // An update of a large profile stands for several seconds.
+            let covered = end_ns.saturating_sub(latest[0].span.start_ns).div_ceil(SECOND_NS);
+            let shares =
+                self.rows.iter().zip(selves_ns).map(|(row, ns)| {
+                    (row.id, ns as f64 / sum.times.thread_time_ns().max(1) as f64)
+                });
+            let shares =
+                Arc::new(shares.filter(|&(_, share)| share >= MIN_SHARE_IN_HISTORY).collect());
+            for _ in 0..passed.min(covered).clamp(1, HISTORY_SECONDS as u64) {
+                self.add_to_history(Arc::clone(&shares));
+            }
         }
+    }
+
+    /// The calls and the self time that each row has in `parts`.
+    fn sum_by_row(&self, parts: &[&Profile], scope: Scope) -> (Vec<u64>, Vec<i64>) {
+        let (mut calls, mut selves_ns) =
+            (vec![0_u64; self.rows.len()], vec![0_i64; self.rows.len()]);
+        let threads = parts.iter().flat_map(|part| part.threads_in(scope));
+        for (&id, stats) in threads.flat_map(|(_, thread)| &thread.regions) {
+            if let Some(index) = self.index(id) {
+                calls[index] = calls[index].saturating_add(stats.calls);
+                selves_ns[index] = selves_ns[index].saturating_add(stats.self_ns);
+            }
+        }
+        (calls, selves_ns)
+    }
+
+    fn add_to_history(&mut self, shares: Arc<FxHashMap<RegionId, f64>>) {
+        self.history.push_back(self.rates);
+        self.history.drain(..self.history.len().saturating_sub(HISTORY_SECONDS));
+        self.region_history.push_back(shares);
+        self.region_history.drain(..self.region_history.len() - self.history.len());
+        self.counter_history.push_back(self.counter_rates.clone());
+        self.counter_history.drain(..self.counter_history.len() - self.history.len());
     }
 
     /// Keeps a young headline first for as long as it is still true, so that it can be read.
     fn update_findings(&mut self, profile: &Profile, scope: Scope) {
         let subject = |finding: &Finding| (finding.rule, finding.region);
         let headline = self.findings.first().map(subject);
-        self.findings = findings::findings_in(profile, scope, &self.rows);
+        self.findings = findings::findings_in(profile, scope, &self.rows, self.overview);
         let is_young = profile.span.end_ns < self.headline_since_ns.saturating_add(HEADLINE_NS);
         let has_doubts = self.findings.first().is_some_and(|first| first.rule.doubts_the_data());
         match self.findings.iter().position(|finding| Some(subject(finding)) == headline) {
@@ -197,14 +228,4 @@ impl Figures {
             _ => self.headline_since_ns = profile.span.end_ns,
         }
     }
-}
-
-fn shares_of_time(parts: &[&Profile], scope: Scope, whole_ns: u64) -> FxHashMap<RegionId, f64> {
-    let mut shares = FxHashMap::<_, f64>::default();
-    for (&id, stats) in
-        parts.iter().flat_map(|it| it.threads_in(scope)).flat_map(|it| &it.1.regions)
-    {
-        *shares.entry(id).or_default() += stats.self_ns as f64 / whole_ns.max(1) as f64;
-    }
-    shares.into_iter().filter(|&(_, share)| share >= MIN_SHARE_IN_HISTORY).collect()
 }

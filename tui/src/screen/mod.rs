@@ -21,6 +21,7 @@ mod link;
 mod list;
 mod model;
 mod overview;
+mod pace;
 pub mod picker;
 mod spellings;
 mod table;
@@ -28,7 +29,7 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 mod theme;
-pub mod tree;
+
 mod typing;
 mod views;
 mod wording;
@@ -43,6 +44,7 @@ use vtop_shared::trace::Trace;
 use self::app::{App, Effect, Role};
 use self::digest::Digest;
 use self::inbox::Inbox;
+use self::pace::Work;
 use self::terminal::Terminal;
 use self::theme::Theme;
 
@@ -101,7 +103,7 @@ pub fn run(source: Source) -> anyhow::Result<Outcome> {
     let mut app = App::new(role, Theme::from_environment(), Instant::now());
     loop {
         let messages = inbox.wait(app.patience(Instant::now()));
-        let woke = Instant::now();
+        let (woke, work) = (Instant::now(), Work::begin());
         messages.into_iter().for_each(|message| app.receive(message, woke));
         ensure!(terminal.is_taken(), "the screen stopped after a fault");
         app.tick(terminal.size(), woke);
@@ -149,6 +151,6 @@ pub fn run(source: Source) -> anyhow::Result<Outcome> {
         if written.is_err() && !terminal::has_hung_up() {
             written.context("cannot write to the terminal")?;
         }
-        app.spent(woke.elapsed());
+        app.spent(work.so_far());
     }
 }

@@ -9,9 +9,8 @@ use super::figures::{Figures, Rates};
 use super::history::squeeze;
 use super::model::Model;
 use super::theme::{PLAIN, STRONG, Theme};
-use super::wording::or_unmeasured;
 use crate::findings::HIGH_OVERHEAD;
-use crate::text;
+use crate::text::{self, or_unmeasured};
 
 /// What the first line needs besides its two graphs.
 const FIGURE_CELLS: usize = 52;

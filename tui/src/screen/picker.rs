@@ -18,8 +18,7 @@ use super::keys::{self, Action, Place};
 use super::list::List;
 use super::terminal::Terminal;
 use super::theme::{PLAIN, STRONG, Theme};
-use super::wording::or_unmeasured;
-use crate::text;
+use crate::text::{self, or_unmeasured};
 
 const SCAN_PERIOD: Duration = Duration::from_secs(2);
 const FIRST_SCAN_PERIOD: Duration = Duration::from_millis(300);

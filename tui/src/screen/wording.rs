@@ -6,7 +6,7 @@ use super::app::Role;
 use super::digest::Period;
 use super::theme::Theme;
 use super::views::Scene;
-use crate::text::{self, NOT_MEASURED};
+use crate::text::{self, or_unmeasured};
 
 /// A region's times as they are shown.
 pub struct Times {
@@ -52,19 +52,6 @@ impl Times {
     }
 }
 
-pub fn or_unmeasured<T>(figure: Option<T>, show: impl FnOnce(T) -> String) -> String {
-    figure.map_or_else(|| NOT_MEASURED.into(), show)
-}
-
-pub fn fraction(part: u64, whole: u64) -> f64 {
-    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
-}
-
-pub fn signal(number: i32) -> String {
-    signal_hook::low_level::signal_name(number)
-        .map_or_else(|| format!("signal {number}"), Into::into)
-}
-
 /// The time that the figures cover.
 pub fn window(scene: &Scene) -> String {
     let span = scene.model.shown().span;
@@ -96,13 +83,13 @@ pub fn no_regions(scene: &Scene) -> String {
         format!("No region matches \"{}\". Esc clears the search.", scene.search)
     } else if model.range().is_some() {
         "No calls in the marked range. Press w to leave it.".into()
-    } else if model.is_paused() && scene.role != Role::Replay && !model.is_finished() {
+    } else if model.is_paused() && !scene.is_over() {
         "Tracing is off: press Space.".into()
     } else if model.scope() != Scope::All {
         format!("No calls in {}. Press p to pick another scope.", model.scope_name(model.scope()))
     } else if let Some(notice) = model.live().notices.first() {
         format!("No calls were seen. {}", notice.0)
-    } else if model.is_finished() || scene.role == Role::Replay {
+    } else if scene.is_over() {
         "No calls were seen.".into()
     } else if times.idle_rate().is_some_and(|idle| idle > 0.99) {
         let since = if model.shown().span.start_ns > 0 { "since the reset" } else { "yet" };

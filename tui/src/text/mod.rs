@@ -7,10 +7,12 @@ use std::borrow::Cow;
 use std::fmt::Write as _;
 
 use unicode_width::UnicodeWidthChar;
+use vtop_shared::profile::Run;
 
 pub use self::names::{cut, pad_left, pad_right, shorten, width};
 pub use self::numbers::{
-    at_least, bytes, count, estimate, full_count, percent, plural, share, whole_percent,
+    at_least, bytes, calls, count, estimate, fraction, full_count, or_unmeasured, percent, plural,
+    share, whole_percent,
 };
 
 /// Stands where nothing was measured. A measured zero is `0`.
@@ -87,6 +89,16 @@ impl Charset {
 /// The last part of the path of a command's program. It is not escaped.
 pub fn program_name(command: &[String]) -> &str {
     command.first().and_then(|path| path.rsplit('/').next()).unwrap_or("the program")
+}
+
+/// The whole command of a run. It is not escaped.
+pub fn command(run: Option<&Run>) -> String {
+    run.map_or("the program".into(), |run| run.command.join(" "))
+}
+
+pub fn signal(number: i32) -> String {
+    signal_hook::low_level::signal_name(number)
+        .map_or_else(|| format!("signal {number}"), Into::into)
 }
 
 #[cfg(test)]

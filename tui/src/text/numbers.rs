@@ -12,6 +12,10 @@ pub fn at_least(figure: String, may_be_more: bool) -> String {
     if may_be_more && figure != NOT_MEASURED { figure + "+" } else { figure }
 }
 
+pub fn or_unmeasured<T>(figure: Option<T>, show: impl FnOnce(T) -> String) -> String {
+    figure.map_or_else(|| NOT_MEASURED.into(), show)
+}
+
 /// Every digit: `23,104,000`.
 pub fn full_count(count: u64) -> String {
     let digits = count.to_string();
@@ -43,11 +47,21 @@ pub fn plural(number: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", count(number))
 }
 
+/// With every digit: `1 call`, `23,104,000 calls`.
+pub fn calls(calls: u64) -> String {
+    format!("{} call{}", full_count(calls), if calls == 1 { "" } else { "s" })
+}
+
 pub fn bytes(bytes: u64) -> String {
     if bytes < 1000 {
         return format!("{bytes}B");
     }
     scaled(bytes as f64 / 1024.0, 1024.0, &["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"])
+}
+
+/// Zero if the whole is.
+pub fn fraction(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
 }
 
 /// A fraction as a percentage with one decimal and no sign: `41.0`, `<0.1`.

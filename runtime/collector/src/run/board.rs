@@ -27,14 +27,11 @@ impl Board {
     }
 
     /// The same for a large one. A lone client, which is the rule, gets its threads without a copy.
-    pub fn take_in(&mut self, mut summary: Profile) {
+    pub fn take_in(&mut self, summary: Profile) {
         let first = self.clients.iter_mut().find_map(|(&id, unsent)| Some((id, unsent.take()?)));
         self.add(&summary);
         let Some((client, mut unsent)) = first else { return };
-        for (key, thread) in std::mem::take(&mut summary.threads) {
-            unsent.threads.entry(key).and_modify(|known| known.merge(&thread)).or_insert(thread);
-        }
-        unsent.merge(&summary);
+        unsent.absorb(summary);
         unsent.fold_ended(LIVE_ENDED_THREADS);
         self.clients.insert(client, Some(unsent));
     }

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use vtop_shared::ids::ImageKey;
 use vtop_shared::points::{Message, Point};
-use vtop_shared::profile::{CommunicatorId, Profile, Row};
+use vtop_shared::profile::{CommunicatorId, NAME_LOST, Profile, Row};
 
 use super::schema::Value::{self, Flag, Number, Real, Text};
 use super::schema::{self, Annotation, TrackEvent};
@@ -16,7 +16,7 @@ type Argument = (&'static str, Value);
 /// `None` for a sample, which belongs on its counter's track.
 pub fn point(profile: &Profile, image: ImageKey, point: &Point) -> Option<TrackEvent> {
     let communicator = |id: CommunicatorId| {
-        let name = profile.communicators.get(&id).map_or("(name lost)", |it| &it.name);
+        let name = profile.communicators.get(&id).map_or(NAME_LOST, |it| &it.name);
         ("communicator", Text(plain(name)))
     };
     let message = |name, end, it: &Message| {

@@ -147,7 +147,7 @@ impl App {
 
     fn pass_to_view(&mut self, action: Action) {
         let scene = scene!(self);
-        match self.views.current(scene).act(action, scene) {
+        match self.views.act(action, scene) {
             Some(Jump::Region(region)) => self.views.open(Detail::new(region)),
             Some(Jump::Scope(scope)) => {
                 self.jobs.push(Job::Scope(scope));

@@ -22,15 +22,12 @@ use super::inbox::Message;
 use super::keys::Place;
 use super::link::{Answer, Question};
 use super::model::Model;
+use super::pace::{self, UPDATE_PERIOD};
 use super::theme::Theme;
 use super::views::{Scene, Views};
-use super::wording;
 use crate::text;
 
-const UPDATE_PERIOD: Duration = Duration::from_millis(250);
-const SLOWEST_UPDATE_PERIOD: Duration = Duration::from_millis(700);
-/// A large profile is updated less often, so that the screen works for one part in this many.
-const REST_PER_WORK: u32 = 64;
+const LONGEST_SLEEP: Duration = Duration::from_millis(700);
 const OUTPUT_PERIOD: Duration = Duration::from_millis(100);
 const TYPING_OUTPUT_PERIOD: Duration = Duration::from_millis(20);
 const MESSAGE_TIME: Duration = Duration::from_secs(4);
@@ -190,14 +187,14 @@ impl App {
         }
         let message_ends = self.message.as_ref().map(|&(_, until)| until);
         let next = [self.updates.next(), self.output.next(), message_ends].into_iter().flatten();
-        next.min().map_or(SLOWEST_UPDATE_PERIOD, |next| next.saturating_duration_since(now))
+        next.min().map_or(LONGEST_SLEEP, |next| next.saturating_duration_since(now))
     }
 
-    /// Learns how long a turn of the loop took.
+    /// Learns how much processor time a turn of the loop took.
     pub fn spent(&mut self, time: Duration) {
         if let Some(update_time) = self.update_time.take() {
-            let rest = (time + update_time) * REST_PER_WORK;
-            self.updates.put_off(self.update_asked + rest.min(SLOWEST_UPDATE_PERIOD));
+            let period = pace::period_after(time + update_time, self.model.live().nodes().len());
+            self.updates.put_off(self.update_asked + period);
         }
     }
 
@@ -366,7 +363,7 @@ impl App {
         }
         self.is_terminating = true;
         self.effects.extend(Signal::from_named_raw(signal).map(Effect::Signal));
-        self.say(format!("Passed {} on; vtop ends with the program.", wording::signal(signal)));
+        self.say(format!("Passed {} on; vtop ends with the program.", text::signal(signal)));
     }
 
     /// Of quitting without a question.

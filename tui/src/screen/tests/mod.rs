@@ -18,6 +18,7 @@ use vtop_shared::protocol::{Control, Update};
 use self::script::*;
 use super::Outcome;
 use super::app::{Effect, Role};
+use super::digest::{Digest, Job};
 use super::inbox::Message;
 use super::link::{Answer, Question};
 use crate::findings::findings;
@@ -380,4 +381,17 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn an_update_of_several_seconds_fills_as_many_in_the_history() {
+    let mut digest = Digest::default();
+    let mut seconds_after = |update: Update| {
+        digest.take(Job::Update(update.into(), Default::default())).snapshot.figures.history.len()
+    };
+    assert_eq!(seconds_after(Update::Replace(second(1))), 0);
+    assert_eq!(seconds_after(Update::Merge(second(2))), 1);
+    let mut three = second(3);
+    (4..=5).for_each(|number| three.merge(&second(number)));
+    assert_eq!(seconds_after(Update::Merge(three)), 4);
 }

@@ -9,8 +9,7 @@ use crate::screen::canvas::{Canvas, take_bottom, take_top};
 use crate::screen::keys::Action;
 use crate::screen::list::List;
 use crate::screen::theme::PLAIN;
-use crate::screen::wording::fraction;
-use crate::text;
+use crate::text::{self, fraction};
 
 const KIND_CELLS: usize = 10;
 const FIGURE_CELLS: usize = 9;

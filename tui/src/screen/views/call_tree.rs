@@ -3,6 +3,7 @@
 use ratatui::layout::Rect;
 use rustc_hash::FxHashSet;
 use vtop_shared::ids::{PathId, RegionId};
+use vtop_shared::profile::{Node, Tree};
 
 use super::{Jump, Scene, Seen, View};
 use crate::screen::canvas::{Canvas, take_top};
@@ -10,9 +11,8 @@ use crate::screen::keys::{Action, Place};
 use crate::screen::list::List;
 use crate::screen::table::{Column, Table};
 use crate::screen::theme::{PLAIN, STRONG};
-use crate::screen::tree::{Node, Tree};
-use crate::screen::wording::{self, fraction};
-use crate::text;
+use crate::screen::wording;
+use crate::text::{self, fraction};
 
 const COLUMNS: &[Column] = &[
     Column::new("TOTAL", 8, 0),

@@ -11,8 +11,8 @@ use crate::screen::keys::{Action, Place};
 use crate::screen::list::List;
 use crate::screen::overview;
 use crate::screen::theme::{PLAIN, STRONG};
-use crate::screen::wording::{self, or_unmeasured};
-use crate::text;
+use crate::screen::wording;
+use crate::text::{self, or_unmeasured};
 
 const GROUP_CELLS: usize = 9;
 const NAME_CELLS: usize = 24;
@@ -90,7 +90,10 @@ impl View for Counters {
             return;
         }
         let (profile, scope) = (scene.model.shown(), scene.model.scope());
-        let shares = subject.into_iter().flat_map(|id| counters::shares(profile, scope, id));
+        let shares = subject
+            .and_then(|id| counters::shares(profile, scope).remove(&id))
+            .into_iter()
+            .flatten();
         let part = |(region, amount, is_estimate)| Part {
             region: Some(region),
             kind: "",

@@ -11,13 +11,12 @@ use vtop_shared::profile::{
 
 use super::{Jump, Scene, Seen, View, histogram, loops, source};
 use crate::report::counters;
-use crate::report::views::limit_to_callee;
 use crate::screen::canvas::{Canvas, take_bottom, take_top};
 use crate::screen::keys::{Action, Place};
 use crate::screen::list::List;
 use crate::screen::theme::{PLAIN, STRONG, Theme};
-use crate::screen::wording::{self, Times, or_unmeasured};
-use crate::text;
+use crate::screen::wording::{self, Times};
+use crate::text::{self, or_unmeasured};
 
 const PANES: [&str; 2] = ["callers", "callees"];
 const SIDE_BY_SIDE_FROM_WIDTH: u16 = 80;
@@ -196,7 +195,7 @@ impl Detail {
             let is_exact =
                 callee.is_some_and(|row| !row.estimated) && model.shown().lost_events == 0;
             let stats = CallerStats { calls: edge.calls, total_ns: edge.total_ns };
-            let calls = callee.map_or(stats, |row| limit_to_callee(stats, row)).calls;
+            let calls = callee.map_or(stats, |row| row.limit(stats)).calls;
             let calls = or_unmeasured((calls > 0).then_some(calls), text::count);
             let time = or_unmeasured((edge.total_ns > 0).then_some(edge.total_ns), |ns| {
                 theme.duration(ns)
@@ -286,7 +285,7 @@ impl View for Detail {
             let rows = (area.height / if source.is_some() { 4 } else { 3 }).clamp(2, 9);
             histogram::draw(canvas, take_top(&mut area, rows), &row.stats.durations);
         }
-        loops::draw(canvas, &mut area, &self.loops, row.total_ns, scene);
+        loops::draw(canvas, &mut area, &self.loops, row.total_ns);
         // Each list wants a row for its rule and one for each entry.
         let wanted = |entries: usize| entries.clamp(1, 100) as u16 + 1;
         let [callers, callees] = self.panes.each_ref().map(|pane| wanted(pane.edges.len()));

@@ -9,8 +9,8 @@ use crate::screen::canvas::Canvas;
 use crate::screen::keys::{Action, Move, Place};
 use crate::screen::list::next_match;
 use crate::screen::theme::STRONG;
-use crate::screen::wording::{self, fraction};
-use crate::text;
+use crate::screen::wording;
+use crate::text::{self, fraction};
 
 /// Narrower frames leave their room at the end of their row.
 const MIN_CELLS: f64 = 0.25;

@@ -14,8 +14,8 @@ use crate::screen::list::List;
 use crate::screen::overview;
 use crate::screen::table::{Column, Order, Sorting, Table};
 use crate::screen::theme::{PLAIN, STRONG};
-use crate::screen::wording::{self, Times, fraction, or_unmeasured};
-use crate::text;
+use crate::screen::wording::{self, Times};
+use crate::text::{self, fraction, or_unmeasured};
 
 const COLUMNS: &[Column] = &[
     Column::new("TOTAL", 8, 0),

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 use vtop_shared::profile::Durations;
 
 use crate::screen::canvas::{Canvas, take_bottom};
-use crate::screen::wording::fraction;
+use crate::text::fraction;
 
 const MAX_CELLS_PER_DECADE: usize = 24;
 const LABEL_CELLS: usize = 6;

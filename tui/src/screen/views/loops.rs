@@ -3,16 +3,14 @@
 use ratatui::layout::Rect;
 use vtop_shared::profile::LoopRow;
 
-use super::Scene;
 use crate::screen::canvas::{Canvas, take_top};
 use crate::screen::theme::PLAIN;
-use crate::screen::wording::fraction;
-use crate::text;
+use crate::text::{self, fraction};
 
 const FIGURE_CELLS: usize = 9;
 
 /// Takes its rows from the top of `area`. Shares are of `total_ns`, the function's.
-pub fn draw(canvas: &mut Canvas, area: &mut Rect, loops: &[LoopRow], total_ns: u64, scene: &Scene) {
+pub fn draw(canvas: &mut Canvas, area: &mut Rect, loops: &[LoopRow], total_ns: u64) {
     let rows = loops.len().min(usize::from(area.height / 4));
     if rows == 0 {
         return;
@@ -24,7 +22,7 @@ pub fn draw(canvas: &mut Canvas, area: &mut Rect, loops: &[LoopRow], total_ns: u
         let mut pen = canvas.pen(take_top(area, 1));
         pen.gap(2 * row.depth);
         let name_cells = pen.room().saturating_sub(2 * FIGURE_CELLS);
-        pen.left(scene.model.name(row.id), name_cells, PLAIN);
+        pen.left(&row.name, name_cells, PLAIN);
         for figure in
             [text::percent(fraction(row.total_ns, total_ns)) + "%", theme.duration(row.total_ns)]
         {

@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 
 use ratatui::layout::{Rect, Size};
 use vtop_shared::ids::RegionId;
-use vtop_shared::profile::{Scope, Span};
+use vtop_shared::profile::{Scope, Span, Tree};
 
 pub use self::detail::Detail;
 pub use self::help::Help;
@@ -31,7 +31,6 @@ use super::app::Role;
 use super::canvas::Canvas;
 use super::keys::{Action, Place};
 use super::model::Model;
-use super::tree::Tree;
 
 pub const TABS: [&str; 8] =
     ["Regions", "Tree", "Timeline", "Threads", "Counters", "GPU", "MPI", "Output"];
@@ -57,6 +56,10 @@ impl Scene<'_> {
         self.search.is_empty() || spellings.matches(spellings.place(region), self.search)
     }
 
+    pub fn is_over(&self) -> bool {
+        self.role == Role::Replay || self.model.is_finished()
+    }
+
     pub fn tree(&self) -> &Tree {
         &self.model.figures.tree
     }
@@ -80,8 +83,8 @@ pub enum Jump {
 pub trait View {
     fn place(&self) -> Place;
 
-    /// Catches up with the scene. It runs before each of the other methods, so it should be quick
-    /// when nothing has changed.
+    /// Catches up with the scene. It runs before each of the other methods, but for an action that sorts,
+    /// so it should be quick when nothing has changed.
     fn refresh(&mut self, _scene: &Scene) {}
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect, scene: &Scene);
@@ -169,6 +172,18 @@ impl Views {
         let view: &mut dyn View = on_top!(self, last_mut, &mut);
         view.refresh(scene);
         view
+    }
+
+    pub fn act(&mut self, action: Action, scene: &Scene) -> Option<Jump> {
+        let view: &mut dyn View = on_top!(self, last_mut, &mut);
+        // Of several orders that are asked for within a frame, only the last has to be made.
+        if !matches!(
+            action,
+            Action::SortLeft | Action::SortRight | Action::SortBy(_) | Action::Reverse
+        ) {
+            view.refresh(scene);
+        }
+        view.act(action, scene)
     }
 
     pub fn place(&self) -> Place {

@@ -39,7 +39,7 @@ impl Output {
                  Start it under vtop to see that here."
             ),
             (Role::Launched, false) => format!("The input and output of {program} are redirected."),
-            (role, _) if role == Role::Replay || model.is_finished() => {
+            _ if scene.is_over() => {
                 format!("{program} wrote nothing to its terminal.")
             }
             _ => format!("{program} has written nothing to its terminal yet. Press i to type."),

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use ratatui::layout::Rect;
-use rustc_hash::FxHashSet;
 use vtop_shared::ids::RegionId;
 use vtop_shared::profile::{Row, Scope, Timing};
 
@@ -14,8 +13,8 @@ use crate::screen::keys::{Action, Place};
 use crate::screen::list::List;
 use crate::screen::table::{Column, Order, Sorting, Table};
 use crate::screen::theme::{PLAIN, STRONG};
-use crate::screen::wording::{self, Times, fraction, or_unmeasured};
-use crate::text;
+use crate::screen::wording::{self, Times};
+use crate::text::{self, fraction, or_unmeasured};
 
 const COLUMNS: &[Column] = &[
     Column::new("SELF", 8, 0),
@@ -86,11 +85,11 @@ impl Regions {
     /// Drops the rows that are gone and adds the new ones last, without moving any other.
     fn keep_order(&mut self, scene: &Scene) {
         let figures = &scene.model.figures;
-        let mut order = self.list.items().to_vec();
-        order.retain(|&id| figures.row(id).is_some());
-        let known: FxHashSet<_> = order.iter().copied().collect();
-        let all = figures.rows.iter().map(|row| row.id);
-        order.extend(all.filter(|id| !known.contains(id) && scene.matches(*id)));
+        let (mut order, mut is_listed) =
+            (self.list.items().to_vec(), vec![false; figures.rows.len()]);
+        order.retain(|&id| figures.index(id).map(|index| is_listed[index] = true).is_some());
+        let new = figures.rows.iter().zip(is_listed).filter(|&(_, is_listed)| !is_listed);
+        order.extend(new.map(|(row, _)| row.id).filter(|&id| scene.matches(id)));
         self.list.replace(order);
         self.is_stale = true;
     }

@@ -16,8 +16,8 @@ use crate::screen::keys::{Action, Place};
 use crate::screen::list::List;
 use crate::screen::table::{Column, Sorting, Table};
 use crate::screen::theme::{PLAIN, STRONG};
-use crate::screen::wording::{self, fraction, or_unmeasured};
-use crate::text;
+use crate::screen::wording;
+use crate::text::{self, fraction, or_unmeasured};
 
 const COLUMNS: &[Column] = &[
     Column::new("PID", 8, 96),
@@ -90,7 +90,7 @@ impl View for Threads {
                 3 => permille(thread.times.busy_ns, thread) as u64,
                 4 => permille(thread.times.runnable_ns, thread) as u64,
                 5 => permille(thread.times.idle_ns, thread) as u64,
-                6 => calls(thread),
+                6 => thread.calls(),
                 7 => thread.schedule.cpu.map_or(0, u64::from),
                 _ => count(thread, COUNTERS[column - 8]).amount(),
             }),
@@ -127,7 +127,7 @@ impl View for Threads {
                 text::share(times.busy_ns, life_ns),
                 text::share(times.runnable_ns, life_ns),
                 text::share(times.idle_ns, life_ns),
-                text::count(calls(thread)),
+                text::count(thread.calls()),
                 or_unmeasured(thread.schedule.cpu, |cpu| cpu.to_string()),
                 faults,
                 switches,
@@ -184,10 +184,6 @@ impl View for Threads {
         let selected = self.list.selected().filter(|_| action == Action::Open)?;
         Some(Jump::Scope(Scope::Thread(*selected)))
     }
-}
-
-fn calls(thread: &Thread) -> u64 {
-    thread.regions.values().map(|stats| stats.calls).fold(0, u64::saturating_add)
 }
 
 fn count(thread: &Thread, name: &str) -> Count {

@@ -8,8 +8,7 @@ use vtop_shared::profile::{Matrix, Rank, Traffic, Volume};
 use crate::screen::canvas::{Canvas, take_top};
 use crate::screen::keys::Action;
 use crate::screen::theme::{PLAIN, STRONG, Theme};
-use crate::screen::wording::fraction;
-use crate::text;
+use crate::text::{self, fraction};
 
 const LABEL_CELLS: usize = 6;
 const WAIT_CELLS: usize = 6;

@@ -16,8 +16,8 @@ use crate::screen::keys::{Action, Place};
 use crate::screen::list::List;
 use crate::screen::table::{Column, Table};
 use crate::screen::theme::{PLAIN, STRONG};
-use crate::screen::wording::{self, fraction};
-use crate::text;
+use crate::screen::wording;
+use crate::text::{self, fraction};
 
 const COLUMNS: &[Column] = &[
     Column::new("MEAN", 9, 0),

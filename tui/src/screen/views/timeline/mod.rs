@@ -27,8 +27,7 @@ use crate::screen::canvas::{Canvas, Pen, ROOMY_ROWS, take_bottom, take_left, tak
 use crate::screen::keys::{Action, Place};
 use crate::screen::list::List;
 use crate::screen::theme::{PLAIN, STRONG, Theme};
-use crate::screen::wording::{fraction, or_unmeasured};
-use crate::text;
+use crate::text::{self, fraction, or_unmeasured};
 
 const DEPTHS: u8 = 64;
 const AXIS_ROWS: u16 = 2;
