@@ -1,6 +1,7 @@
 //! The thread's clock: pauses, stalls, the probe's cost and time off the CPU.
 
 use super::*;
+use crate::profile::ThreadTimes;
 
 #[test]
 fn nothing_in_a_pause_is_counted() {
