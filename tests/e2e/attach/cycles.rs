@@ -248,6 +248,18 @@ fn servers_under_load() {
 
 #[test]
 #[ignore = "scripts/test --full"]
-fn a_thousand_cycles_on_each_server() {
-    SERVERS.iter().for_each(|server| serves_throughout(server, 1000));
+fn a_thousand_cycles_on_redis() {
+    serves_throughout(&SERVERS[0], 1000);
+}
+
+#[test]
+#[ignore = "scripts/test --full"]
+fn a_thousand_cycles_on_nginx() {
+    serves_throughout(&SERVERS[1], 1000);
+}
+
+#[test]
+#[ignore = "scripts/test --full"]
+fn a_thousand_cycles_on_python() {
+    serves_throughout(&SERVERS[2], 1000);
 }

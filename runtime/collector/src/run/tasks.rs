@@ -76,9 +76,10 @@ impl Task {
     #[expect(unsafe_code, reason = "only libc has `tgkill`")]
     pub fn has_ended(self) -> bool {
         // SAFETY: signal 0 is not sent.
-        let is_found = unsafe { libc::tgkill(self.pid as i32, self.tid as i32, 0) } == 0;
-        (!is_found && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH))
-            || self.stat().is_some_and(|stat| "ZX".contains(stat.state))
+        let is_found = || unsafe { libc::tgkill(self.pid as i32, self.tid as i32, 0) } == 0;
+        // In this order, as a thread that has ended may vanish between the two.
+        self.stat().is_some_and(|stat| "ZX".contains(stat.state))
+            || (!is_found() && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH))
     }
 
     pub fn schedule(self) -> Option<Schedstat> {
