@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::points::Points;
 use super::{Job, TRACE};
 use crate::harness::Mpi::{self, *};
-use crate::harness::{Run, Running, Sandbox, VTOP, compile, compile_words, wait_for};
+use crate::harness::{Run, Running, Sandbox, VTOP, compile, compile_words, lacks_perf, wait_for};
 
 fn program(mpi: Mpi) -> String {
     mpi.compile("mpi/jobs.c")
@@ -49,6 +49,9 @@ fn the_late_rank_is_named_and_waiting_for_it_is_idle() {
 
 #[test]
 fn the_threads_of_the_launcher_and_of_mpi_are_not_the_programs() {
+    if lacks_perf() {
+        return;
+    }
     for mpi in [OpenMpi4, OpenMpi5, Mpich4, Mpich5] {
         let (program, job) = (program(mpi), Job::on(mpi));
         // Without its `timeout`, which would be part of the program.
@@ -57,16 +60,14 @@ fn the_threads_of_the_launcher_and_of_mpi_are_not_the_programs() {
         let mut steps = job.sandbox.record(&[], TRACE, &words).start();
         let pids = Vec::from_iter(steps.line().split(' ').map(|pid| pid.parse::<u32>().unwrap()));
         // Some threads are known by their stack, which is read once they have waited a while.
-        let report = wait_for("two threads to be left", || {
-            let report = job.sandbox.snapshot(pids[0]);
-            let live = report.json["threads"].as_array().unwrap().iter();
-            let live = live.filter(|it| it["ended_ns"].is_null()).map(|it| it["tid"].as_u64());
-            let is_ranks = |tid: Option<u64>| tid.is_some_and(|tid| pids.contains(&(tid as u32)));
-            (live.clone().count() == 2 && live.clone().all(is_ranks))
-                .then_some(())
-                .map(|()| report.json.clone())
+        let json = wait_for("only the ranks' first threads to be left", || {
+            let json = job.sandbox.snapshot(pids[0]).json;
+            let threads = json["threads"].as_array().unwrap().iter();
+            let mut live = threads.filter(|it| it["ended_ns"].is_null());
+            let is_first = |it: &Value| pids.iter().any(|&pid| it["tid"] == pid);
+            (live.clone().count() == 2 && live.all(is_first)).then(|| json.clone())
         });
-        let own = report["mpi"]["own_threads"].as_array().unwrap();
+        let own = json["mpi"]["own_threads"].as_array().unwrap();
         assert!(own.iter().any(|it| pids.iter().all(|&pid| it["pid"] != pid)), "{mpi:?} {own:?}");
         assert_eq!(steps.finish().status, 0);
         assert_eq!(job.sandbox.report(TRACE).calls("MPI_Init"), 2);
