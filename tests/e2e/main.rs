@@ -18,6 +18,7 @@ mod hazards;
 mod java;
 mod long_runs;
 mod loops;
+mod manual;
 mod mpi;
 mod openmp;
 mod privacy;
