@@ -52,8 +52,11 @@ fn holdings(pid: u32) -> [u64; 4] {
 }
 
 fn survives_cycles(sandbox: &Sandbox, pid: u32, cycles: u32) {
-    // Threads that come and go need more areas at once in one cycle than in another.
-    const AREAS: u64 = 8;
+    // The addresses of as many areas as were ever in use at once stay reserved. While the collector
+    // waits for a processor, each thread that comes and goes takes another. So only the long form
+    // can tell that from a leak of one area in each cycle.
+    const AREAS: u64 = 700;
+    const MAPPINGS: u64 = 8;
     const AREA_KIB: u64 = 18 << 10;
     let [untouched, before, after] = [0, cycles / WARM_UP_SHARE, cycles - cycles / WARM_UP_SHARE]
         .map(|cycles| {
@@ -63,7 +66,7 @@ fn survives_cycles(sandbox: &Sandbox, pid: u32, cycles: u32) {
     println!(
         "resident KiB, virtual KiB, mappings, descriptors: {untouched:?} {before:?} {after:?}"
     );
-    let allowed = [NOISE_KIB, AREAS * AREA_KIB, AREAS, 0];
+    let allowed = [NOISE_KIB, AREAS * AREA_KIB, MAPPINGS, 0];
     assert!((0..4).all(|at| after[at] <= before[at] + allowed[at]), "{before:?} {after:?}");
     assert_eq!(patched_files(pid), [""; 0]);
 }
