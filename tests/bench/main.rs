@@ -14,13 +14,14 @@ mod exports;
 mod figures;
 mod java;
 mod measure;
+mod memory;
 mod mpi;
 mod nodes;
 mod openmp;
 mod programs;
 mod regions;
-mod resources;
 mod screen;
+mod startup;
 mod usage;
 mod workloads;
 mod wrappers;
@@ -48,9 +49,11 @@ const SECTIONS: &[Section] = &[
     ("shares", accuracy::shares),
     ("idle", usage::idle),
     ("software-counters", usage::software_counters),
-    ("memory", resources::memory),
-    ("startup", resources::startup),
-    ("processes", resources::processes),
+    ("memory-growth", memory::growth),
+    ("memory-threads", memory::many_threads),
+    ("startup-short", startup::short_runs),
+    ("startup-large", startup::large_program),
+    ("processes", startup::processes),
     ("attach", attach::redis),
     ("exports", exports::exports),
     ("screen", screen::live),

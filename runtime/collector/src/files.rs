@@ -83,16 +83,17 @@ pub fn path_of(file: &File) -> PathBuf {
         .unwrap_or_else(|_| "unnamed".into())
 }
 
-/// The files that the loader has mapped into a process for their code, but for the runtime.
-fn mapped_code(pid: u32) -> Vec<PathBuf> {
-    let maps = Process::new(pid as i32).and_then(|it| it.maps()).map_or(Vec::new(), |maps| maps.0);
+/// Those that the loader has mapped into a process, but for the runtime.
+fn libraries_of(pid: u32) -> Option<Vec<PathBuf>> {
+    let process = Process::new(pid as i32).ok()?;
+    let (maps, program) = (process.maps().ok()?, process.exe().ok()?);
     let code = maps.into_iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE));
     let paths = code.filter_map(|map| match map.pathname {
-        MMapPath::Path(path) if !path.ends_with(LIBRARY_NAME) => Some(path),
+        MMapPath::Path(path) if path != program && !path.ends_with(LIBRARY_NAME) => Some(path),
         _ => None,
     });
     let paths = paths.map(|path| PathBuf::from(format!("/proc/{pid}/root{}", path.display())));
-    paths.filter(|path| path.is_file()).collect()
+    Some(paths.filter(|path| path.is_file()).collect())
 }
 
 impl Files {
@@ -164,20 +165,25 @@ impl Files {
         }
     }
 
-    /// Loads `program` while it is still starting. Any error is met again when it asks.
+    /// Loads `program` and the vdso while it is still starting.
     pub fn anticipate(&self, program: &Path, rank: Option<u32>) {
-        drop(File::open(program).map(|file| self.load(Some(file), rank)));
+        self.modules.vdso();
+        self.load_early(program, rank);
+    }
+
+    /// Any error is met again when the process asks.
+    fn load_early(&self, path: &Path, rank: Option<u32>) {
+        drop(File::open(path).map(|file| self.load(Some(file), rank)));
     }
 
     /// Has other threads load the libraries of a process, which is about to ask for them in turn.
     pub fn anticipate_libraries(self: &Arc<Self>, pid: u32, rank: Option<u32>) {
         let files = Arc::clone(self);
         let _ = thread::Builder::new().spawn(move || {
-            files.modules.vdso();
-            // The last in the loader's order come first, so the process waits for none of these.
-            let paths = Mutex::new(mapped_code(pid).into_iter());
+            // By address, the process asks for them last to first, so it seldom waits for these.
+            let paths = Mutex::new(libraries_of(pid).into_iter().flatten());
             let next = || paths.lock().ok()?.next();
-            let work = || std::iter::from_fn(next).for_each(|path| files.anticipate(&path, rank));
+            let work = || std::iter::from_fn(next).for_each(|path| files.load_early(&path, rank));
             let cores = thread::available_parallelism().map_or(1, usize::from);
             thread::scope(|scope| {
                 for _ in 1..(cores - 1).min(MAX_ANTICIPATING_THREADS) {

@@ -80,8 +80,10 @@ impl Area {
     }
 
     pub fn ring(&self) -> Ring<'_> {
+        let events =
+            self.geometry.ring_events >> u32::from(self.geometry.has_half_ring(self.index));
         // SAFETY: as above.
-        Ring(unsafe { self.slice(self.geometry.ring_offset(), self.geometry.ring_events) })
+        Ring(unsafe { self.slice(self.geometry.ring_offset(), events) })
     }
 
     pub fn used_tallies(&self) -> &[Tally] {

@@ -107,8 +107,13 @@ impl Area {
         // SAFETY: as above.
         Ring(unsafe {
             let cells = self.0.add(geometry.ring_offset()).cast().as_ptr();
-            core::slice::from_raw_parts(cells, geometry.ring_events as usize)
+            core::slice::from_raw_parts(cells, self.ring_events() as usize)
         })
+    }
+
+    #[inline]
+    fn ring_events(self) -> u32 {
+        GEOMETRY.get().ring_events.wrapping_shr(self.header().has_half_ring.load(Relaxed))
     }
 
     pub fn tallies(self) -> &'static [Tally; MAX_TALLIES] {
@@ -130,7 +135,7 @@ impl Area {
         // signal handler's events could take the tail past a head that was read before them.
         let tail = header.tail.0.load(Acquire);
         let unread = header.head.load(Relaxed).wrapping_sub(tail);
-        u64::from(GEOMETRY.get().ring_events).saturating_sub(unread)
+        u64::from(self.ring_events()).saturating_sub(unread)
     }
 
     #[inline]
@@ -236,6 +241,7 @@ fn claim_free_area(control: &Control) -> Option<Area> {
     let header = claimed.header();
     let tid = rustix::thread::gettid().as_raw_nonzero().get().unsigned_abs();
     let now = clock::now().unwrap_or_default();
+    header.has_half_ring.store(GEOMETRY.get().has_half_ring(index).into(), Relaxed);
     header.tid.0.store(tid, Relaxed);
     header.claimed_ticks.store(now, Relaxed);
     pacing::begin(&header.pacing, now, tid, index == 0);

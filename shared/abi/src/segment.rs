@@ -227,6 +227,8 @@ pub struct AreaHeader {
     pub tail: OwnLine<AtomicU64>,
     /// The next position to write.
     pub head: AtomicU64,
+    /// The runtime's copy of [`Geometry::has_half_ring`], as 0 or 1.
+    pub has_half_ring: AtomicU32,
     pub heap: ThreadHeap,
     pub pacing: Pacing,
     pub tallies: TallyIndex,
@@ -284,6 +286,16 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    pub const ADAPTIVE_RING_EVENTS: u32 = 1 << 15;
+    /// Where every call is timed.
+    pub const FULL_RING_EVENTS: u32 = 1 << 18;
+
+    /// Whether the area at `index` uses only half of its ring. The rings of many threads would
+    /// otherwise be the most of what vtop adds to a program's memory.
+    pub const fn has_half_ring(self, index: usize) -> bool {
+        index >= 4 && self.ring_events == Self::ADAPTIVE_RING_EVENTS
+    }
+
     pub const fn ring_offset(self) -> usize {
         slot_offset(self.slots)
     }

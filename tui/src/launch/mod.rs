@@ -229,7 +229,8 @@ fn summarize(told: Result<(), client::Error>, mut client: Client) {
     // The collector can end meanwhile.
     drop(client);
     match profile {
-        Ok(profile) => report::print_summary(&profile),
+        // The process is about to end, which frees it faster.
+        Ok(profile) => report::print_summary(Box::leak(Box::new(profile))),
         Err(error) => {
             report::say(format!("the collector was lost, so the trace ends early: {error}"))
         }

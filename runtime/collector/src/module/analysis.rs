@@ -1,9 +1,12 @@
 //! All that is worked out from a file, as flat tables that the cache stores.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
+use std::thread;
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 use object::ReadCache;
@@ -25,6 +28,9 @@ use crate::plan::memory::Memory;
 use crate::plan::mpi::Mpi;
 use crate::plan::survey::Survey;
 use crate::plan::{self, select};
+
+/// A module of such a span is read while its functions are found, though it may not be patched.
+const EARLY_READ_BYTES: Range<u64> = 1 << 20..256 << 20;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -131,20 +137,28 @@ impl Analysis {
         let file_name = selection.file_name;
         let debug_reader = debug_file.as_ref().map(ReadCache::new);
         let debug = debug_reader.as_ref().map(Elf::parse_debug_file).transpose()?;
-        let symbols = Symbols::read(elf, debug.as_ref());
-        let unwind = UnwindPlaces::of(elf);
-        let frames = Frames::parse(elf, &unwind);
-        let mut functions = functions::find(elf, &frames, &symbols);
-        let treatment = treatment::decide(elf, &symbols, functions.len(), file_name, included);
+        let (original, unwind) = (selection.original, UnwindPlaces::of(elf));
+        let symbols = OnceCell::new();
+        let (early_contents, symbols, frames, mut functions) = thread::scope(|scope| {
+            let read = || thread::Builder::new().spawn_scoped(scope, || original.contents()).ok();
+            let reader = EARLY_READ_BYTES.contains(&(elf.span.end - elf.span.start)).then(read);
+            let symbols = symbols.get_or_init(|| Symbols::read(elf, debug.as_ref()));
+            let frames = Frames::parse(elf, &unwind);
+            let functions = functions::find(elf, &frames, symbols);
+            (reader.and_then(|reader| reader?.join().ok()?), symbols, frames, functions)
+        });
+        let treatment = treatment::decide(elf, symbols, functions.len(), file_name, included);
         let is_patched = treatment == Treatment::Patched && !functions.is_empty();
-        let apis = Apis::of(&symbols);
+        let apis = Apis::of(symbols);
         let own_name = elf.soname().map_or(file_name.into(), String::from_utf8_lossy);
-        let mpi = Mpi::of(&symbols, &own_name, treatment == Treatment::Runtime);
+        let mpi = Mpi::of(symbols, &own_name, treatment == Treatment::Runtime);
         let has_api = treatment == Treatment::Runtime && !apis.is_empty();
         let has_patches = is_patched || has_api || treatment::is_glibc(elf, file_name);
-        let memory = has_patches.then(|| Memory::read(elf)).transpose()?;
+        let read = || early_contents.or_else(|| original.contents()).ok_or(ModuleError::Changed);
+        let contents = has_patches.then(read).transpose()?;
+        let memory = contents.as_ref().map(|contents| Memory::new(elf, contents));
         let mut survey =
-            memory.as_ref().map(|it| Survey::of(elf, it, &frames, &symbols, &functions));
+            memory.as_ref().map(|it| Survey::of(elf, it, &frames, symbols, &functions));
         if let Some(survey) = &survey {
             let entry_point = elf.is_executable().then(|| elf.entry());
             inferred::name_unnamed(&mut functions, entry_point, survey);
@@ -164,16 +178,16 @@ impl Analysis {
                 plan::count(
                     memory,
                     &functions,
-                    &symbols,
+                    symbols,
                     survey,
                     elf.entry(),
                     (wraps, mpi),
                     is_ignored,
                 )
             } else if has_api {
-                plan::count_api(memory, &functions, &symbols, survey, mpi)
+                plan::count_api(memory, &functions, symbols, survey, mpi)
             } else {
-                plan::hook(memory, &functions, &symbols, survey, wraps)
+                plan::hook(memory, &functions, symbols, survey, wraps)
             }
         });
         let patches = patches.unwrap_or_default();
@@ -190,10 +204,10 @@ impl Analysis {
         }
         let covered = match treatment {
             Treatment::Sampled(Reason::Go | Reason::ManagedStack) => Vec::new(),
-            _ if managed::stops_at_thunks(&symbols) => Vec::new(),
+            _ if managed::stops_at_thunks(symbols) => Vec::new(),
             _ => plan::covered(elf, &frames, &functions, &patches),
         };
-        let variables = variables::tabulate(&symbols, &mut names);
+        let variables = variables::tabulate(symbols, &mut names);
         let facts = Facts {
             treatment,
             stripped: symbols.stripped,

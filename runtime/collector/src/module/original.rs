@@ -72,6 +72,11 @@ impl Original {
         self.if_unchanged(|| self.file.read_exact_at(&mut code, offset).ok()).map(|()| code)
     }
 
+    /// The content of each segment.
+    pub fn contents(&self) -> Option<Vec<Vec<u8>>> {
+        self.segments.iter().map(|segment| self.code(segment.range.clone())).collect()
+    }
+
     /// False once a question has found no debug data.
     pub fn may_have_lines(&self) -> bool {
         self.debug.get().is_none_or(Option::is_some)

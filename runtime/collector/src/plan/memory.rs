@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use crate::arch;
-use crate::module::ModuleError;
 use crate::module::elf::{Elf, Segment};
 
 pub struct Memory<'a> {
@@ -19,19 +18,20 @@ pub struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn read(elf: &Elf<'a>) -> Result<Self, ModuleError> {
-        let read = |segment: &Segment| {
-            let bytes = elf.loaded(segment.range.start, segment.range.end - segment.range.start);
-            Ok((segment.clone(), bytes.ok_or(ModuleError::Changed)?))
-        };
-        let segments = elf.segments.iter().filter(|segment| !segment.range.is_empty());
-        Ok(Self {
-            segments: segments.map(read).collect::<Result<_, ModuleError>>()?,
+    /// `contents` are those of the segments.
+    pub fn new(elf: &Elf, contents: &'a [Vec<u8>]) -> Self {
+        Self {
+            segments: elf
+                .segments
+                .iter()
+                .cloned()
+                .zip(contents.iter().map(Vec::as_slice))
+                .collect(),
             code: elf.code_ranges(),
             span: elf.span.clone(),
             has_fixed_address: elf.has_fixed_address(),
             text_guard: arch::text_guard(elf),
-        })
+        }
     }
 
     /// From `address` to the end of its segment.

@@ -85,9 +85,9 @@ pub struct Patches {
 impl Patches {
     /// `fixup_at` is as in [`Edit`].
     pub fn edit(&mut self, memory: &Memory, address: u64, bytes: &[u8], fixup_at: u8) {
-        let (mut original, mut replacement) = ([0; Edit::MAX_BYTES], [0; Edit::MAX_BYTES]);
-        original[..bytes.len()].copy_from_slice(&memory.from(address)[..bytes.len()]);
-        replacement[..bytes.len()].copy_from_slice(bytes);
+        // Without a call to `memcpy`, the cache misses of one edit after another overlap.
+        let padded = |bytes: &[u8]| std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+        let [original, replacement] = [&memory.from(address)[..bytes.len()], bytes].map(padded);
         let bytes = bytes.len() as u8;
         self.edits.push(Edit { address, original, replacement, bytes, fixup_at });
     }

@@ -15,6 +15,7 @@ use crate::module::functions::{Function, index_at};
 use crate::module::symbols::Symbols;
 
 const FUNCTIONS_PER_BATCH: usize = 512;
+const REFERENCES_PER_SIGNPOST: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -138,6 +139,8 @@ pub struct Survey {
     pub traits: Vec<Traits>,
     /// By destination.
     pub references: Vec<Reference>,
+    /// The destinations of a few of them, which fit the processor's cache as they do not.
+    signposts: Vec<u64>,
     pub flag_results: Vec<u64>,
 }
 
@@ -157,13 +160,20 @@ impl Survey {
         find_pointers(elf, memory, symbols, &mut findings.references);
         // A stable sort, because it merges the runs that the threads have sorted.
         findings.references.sort_by_key(|reference| (reference.to, reference.from));
-        Self { traits, references: findings.references, flag_results: findings.flag_results }
+        let Findings { references, flag_results, .. } = findings;
+        let signposts = references.iter().step_by(REFERENCES_PER_SIGNPOST).map(|it| it.to);
+        Self { traits, signposts: signposts.collect(), references, flag_results }
+    }
+
+    /// How many references lead to lower addresses.
+    fn count_below(&self, address: u64) -> usize {
+        let signpost = self.signposts.partition_point(|&to| to < address).saturating_sub(1);
+        let first = signpost * REFERENCES_PER_SIGNPOST;
+        first + self.references[first..].iter().take_while(|it| it.to < address).count()
     }
 
     pub fn indices_into(&self, range: &Range<u64>) -> Range<usize> {
-        let start = self.references.partition_point(|reference| reference.to < range.start);
-        let inside = self.references[start..].iter().take_while(|it| it.to < range.end).count();
-        start..start + inside
+        self.count_below(range.start)..self.count_below(range.end.max(range.start))
     }
 
     pub fn references_into(&self, range: &Range<u64>) -> &[Reference] {

@@ -2,11 +2,12 @@
 //!
 //! A program waits for these answers, so each connection has a thread and none waits for the run.
 
+mod visitor;
+
 use std::cell::LazyCell;
 use std::fs::{self, File};
-use std::io::{self, IoSlice, IoSliceMut, Read};
-use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -15,13 +16,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashSet;
-use rustix::net::sockopt::{self, Timeout};
-use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
-};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
 use vtop_abi::message::{
     Birth, MAX_TEXT_BYTES, PlanReply, Request, SegmentReply, TOKEN_BYTES, kind,
@@ -30,6 +26,7 @@ use vtop_abi::program::Obstacle;
 use vtop_abi::segment::{Geometry, MAX_SLOTS, mode};
 use vtop_shared::settings::Settings;
 
+use self::visitor::{Message, Visitor};
 use crate::asking::Adviser;
 use crate::clock::Origin;
 use crate::files::{self, Files, ProgramFile};
@@ -43,8 +40,6 @@ use crate::{notices, rank};
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A build makes new ones without end.
 const MAX_PROGRAMS: usize = 1024;
-const ADAPTIVE_RING_EVENTS: u32 = 1 << 15;
-const FULL_RING_EVENTS: u32 = 1 << 18;
 /// For a process with a limit on address space, of which each thread's slots take 16 bytes apiece.
 const FEW_SLOTS: u32 = 1 << 17;
 
@@ -84,7 +79,6 @@ pub struct Reception {
 struct Desk {
     token: [u8; TOKEN_BYTES],
     origin: Origin,
-    ring_events: u32,
     adviser: Adviser,
     settings: Settings,
     mode: Mode,
@@ -117,7 +111,6 @@ impl Reception {
         let desk = Arc::new(Desk {
             token: secret.as_bytes().try_into().expect("a byte is two digits"),
             origin,
-            ring_events: if settings.all { FULL_RING_EVENTS } else { ADAPTIVE_RING_EVENTS },
             settings: settings.clone(),
             adviser: Adviser::new(settings, Arc::clone(&files), run.clone()),
             mode,
@@ -181,67 +174,10 @@ fn accept(listener: &OwnedFd, desk: &Arc<Desk>) {
     }
 }
 
-struct Visitor(OwnedFd);
-
-struct Message {
-    request: Request,
-    text: Vec<u8>,
-    file: Option<File>,
-}
-
-impl Visitor {
-    /// `None` once the runtime has hung up.
-    fn receive(&self) -> io::Result<Option<Message>> {
-        let (mut request, mut text) = (Request::zeroed(), vec![0; MAX_TEXT_BYTES]);
-        let mut parts = [bytemuck::bytes_of_mut(&mut request), &mut text].map(IoSliceMut::new);
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut files = RecvAncillaryBuffer::new(&mut space);
-        let received = rustix::io::retry_on_intr(|| {
-            net::recvmsg(&self.0, &mut parts, &mut files, RecvFlags::CMSG_CLOEXEC)
-        })?;
-        if received.flags.contains(net::ReturnFlags::CTRUNC) {
-            return Err(rustix::io::Errno::MFILE.into());
-        }
-        let file = files.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut files) => files.next().map(File::from),
-            _ => None,
-        });
-        Ok(received.bytes.checked_sub(size_of::<Request>()).map(|text_bytes| {
-            text.truncate(text_bytes);
-            Message { request, text, file }
-        }))
-    }
-
-    fn reply(&self, reply: impl Pod, file: Option<BorrowedFd<'_>>) -> io::Result<()> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut files = SendAncillaryBuffer::new(&mut space);
-        if file.is_some() {
-            files.push(SendAncillaryMessage::ScmRights(file.as_slice()));
-        }
-        let parts = [IoSlice::new(bytemuck::bytes_of(&reply))];
-        net::sendmsg(&self.0, &parts, &mut files, SendFlags::NOSIGNAL)?;
-        Ok(())
-    }
-
-    fn give_plan(&self, file: &ProgramFile) -> io::Result<()> {
-        let (module, slots, fingerprint) =
-            (file.id, file.module.slots(), file.module.fingerprint());
-        let plan_bytes = file.module.plan().len() as u64;
-        self.reply(
-            PlanReply { module, slots, plan_bytes, fingerprint },
-            Some(file.module.plan_file()),
-        )
-    }
-
-    fn pid(&self) -> io::Result<Pid> {
-        Ok(sockopt::socket_peercred(&self.0)?.pid)
-    }
-}
-
 impl Desk {
     /// Hanging up is how the runtime learns of an error. It then goes on untraced.
     fn serve(&self, visitor: &Visitor) -> io::Result<()> {
-        sockopt::set_socket_timeout(&visitor.0, Timeout::Recv, Some(PATIENCE))?;
+        visitor.set_patience(Some(PATIENCE))?;
         // Until the runtime has listed them, nothing else shows that they are in use.
         let mut planned = Vec::new();
         let pid = visitor.pid()?.as_raw_nonzero().get().unsigned_abs();
@@ -250,13 +186,13 @@ impl Desk {
             match message.request.kind {
                 kind::STARTED => {
                     // A debugger may stop the program between this and its requests for plans.
-                    sockopt::set_socket_timeout(&visitor.0, Timeout::Recv, None)?;
-                    self.welcome(visitor, &message)?;
+                    visitor.set_patience(None)?;
+                    self.welcome(visitor, &message, *rank)?;
                     if message.file.is_some_and(|program| self.is_first_start(&program)) {
                         self.files.anticipate_libraries(pid, *rank);
                     }
                 }
-                kind::FORKED => self.welcome(visitor, &message)?,
+                kind::FORKED => self.welcome(visitor, &message, *rank)?,
                 kind::PLAN => planned.push(self.plan(visitor, message, *rank)?),
                 kind::KNOWN_PLAN => match self.files.get(message.request.value as u32) {
                     Some(file) => visitor.give_plan(&file)?,
@@ -306,7 +242,7 @@ impl Desk {
         Ok(Arrival { at_ns, pid, pidfd, name, command, birth: None, traced: None, outside: None })
     }
 
-    fn welcome(&self, visitor: &Visitor, message: &Message) -> io::Result<()> {
+    fn welcome(&self, visitor: &Visitor, message: &Message, rank: Option<u32>) -> io::Result<()> {
         let Message { request, text, file } = message;
         let birth: Option<Birth> = (request.kind == kind::FORKED)
             .then(|| bytemuck::try_pod_read_unaligned(text).ok())
@@ -320,7 +256,11 @@ impl Desk {
         let has_room =
             birth.map_or(request.detail == u64::MAX, |it| it.geometry.slots != FEW_SLOTS);
         let slots = if has_room { MAX_SLOTS as u32 } else { FEW_SLOTS };
-        let geometry = Geometry { slots, ring_events: self.ring_events };
+        let ring_events = match self.settings.all {
+            true => Geometry::FULL_RING_EVENTS,
+            false => Geometry::ADAPTIVE_RING_EVENTS,
+        };
+        let geometry = Geometry { slots, ring_events };
         let no_memory = |error: &io::Error| {
             let cause = format!("there is no shared memory for it: {error}");
             self.run.post(Letter::Notice(notices::unusable(&arrival.name, cause)));
@@ -333,7 +273,7 @@ impl Desk {
             Segment::create(geometry).inspect_err(no_memory).ok().map(Arc::new)
         };
 
-        let (image, rank) = (next_image_serial(), rank::from_environment(arrival.pid));
+        let image = next_image_serial();
         let mode = self.mode.lock().unwrap_or_else(PoisonError::into_inner);
         let segment = segment.filter(|_| *mode & mode::DETACHED == 0);
         arrival.traced = segment.clone().map(|segment| {
