@@ -73,8 +73,14 @@ fn close_where(is_unowned: impl Fn(RawFd) -> bool) {
 
 /// Changes what `ps` shows, as far as the room allows. The process must have one thread.
 pub fn replace_command_line(words: &[u8]) {
+    unsafe extern "C" {
+        safe static program_invocation_name: u64;
+    }
     let stat = procfs::process::Process::myself().and_then(|myself| myself.stat());
-    if let Some((start, end)) = stat.ok().and_then(|stat| stat.arg_start.zip(stat.arg_end)) {
+    // Under an emulator the kernel tells of the emulator's own.
+    if let Some((start, end)) = stat.ok().and_then(|stat| stat.arg_start.zip(stat.arg_end))
+        && start == program_invocation_name
+    {
         // SAFETY: this is where the kernel put the arguments, and they have been parsed.
         let room =
             unsafe { std::slice::from_raw_parts_mut(start as *mut u8, (end - start) as usize) };

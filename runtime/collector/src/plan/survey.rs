@@ -46,6 +46,7 @@ pub struct Reference {
     pub from: u64,
     /// The index of the function that it comes from, or [`Self::NO_SOURCE`].
     pub source: u32,
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "all have one size there"))]
     pub instruction_bytes: u8,
     pub kind: Kind,
     pub reach: Reach,
