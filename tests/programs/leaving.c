@@ -16,7 +16,11 @@ KEEP static void descend(int depth, void (*bottom)(void)) {
 
 KEEP static void jump(void) { siglongjmp(landing, 1); }
 KEEP static void signal_itself(void) { raise(SIGUSR1); }
-static void jump_from_handler(int signal) { (void)signal, jump(); }
+// No tail call, which on aarch64 would go untimed like the handler itself.
+static void jump_from_handler(int signal) {
+  jump();
+  OPAQUE(signal);
+}
 
 KEEP static void land(void (*bottom)(void)) {
   for (volatile int i = 0; i < ROUNDS; i++)
