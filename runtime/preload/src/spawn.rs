@@ -16,6 +16,7 @@ const STDOUT: usize = 1;
 const SIGCHLD: usize = 17;
 const WAIT_FOR_ANY_KIND: usize = 0x4000_0000;
 const INTERRUPTED: isize = -4;
+const INVALID: isize = -22;
 
 /// Returns the run's address, which is the first line that the collector prints. If it cannot start,
 /// it says why on stderr. It reads the `VTOP_*` variables itself.
@@ -38,7 +39,11 @@ pub unsafe fn collector(envp: *const *const c_char, line: &mut [u8]) -> Option<&
     // SAFETY: the children only make system calls. The first sends no signal when it ends, and the
     // second is an orphan at once, so the program learns of neither.
     unsafe {
-        let child = system::call(system::CLONE, [0; 4]);
+        let child = match system::call(system::CLONE, [0; 4]) {
+            // qemu-user insists on the signal.
+            INVALID => system::call(system::CLONE, [SIGCHLD, 0, 0, 0]),
+            child => child,
+        };
         if child == 0 {
             if system::call(system::CLONE, [SIGCHLD, 0, 0, 0]) == 0 {
                 system::call(system::DUP3, [input.as_raw_fd() as usize, STDOUT, 0, 0]);
