@@ -140,7 +140,13 @@ impl Area {
 
     #[inline]
     pub fn write(self, event: Event) {
-        self.ring().write(arch::take_next(&self.header().head), event);
+        /// The collector's processor has the ring's memory, and a store that waits for it holds up
+        /// all that follow. So the memory is asked for this many events ahead.
+        const AHEAD: usize = 48;
+        let (ring, position) = (self.ring(), arch::take_next(&self.header().head));
+        let later = (position as usize).wrapping_add(AHEAD) & ring.0.len().wrapping_sub(1);
+        arch::prefetch_for_writing(ring.0.as_ptr().wrapping_add(later));
+        ring.write(position, event);
     }
 }
 

@@ -85,7 +85,7 @@ impl ThreadAggregator {
     }
 
     /// Ends a call without an exit event of its own, as a tail call does.
-    #[inline]
+    #[inline(always)]
     pub fn end_call(&mut self, shared: &mut Aggregator, at_ns: u64, position: Position) {
         let at_ns = self.note_event(at_ns);
         if position == self.frames.top().position || self.find_call(shared, at_ns, position) {
@@ -195,7 +195,7 @@ impl ThreadAggregator {
     }
 
     /// Returns the frame, its lane and its duration.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self, at_ns: u64) -> Option<(Frame, usize, i64)> {
         self.set_spinning(at_ns, self.frames.below_top()?.spins);
         let frame = self.frames.pop()?;
@@ -209,7 +209,7 @@ impl ThreadAggregator {
     }
 
     /// Ends the innermost call that is no named region.
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, shared: &mut Aggregator, at_ns: u64) {
         if self.frames.top().is_named {
             self.finish_under_named(shared, at_ns);
@@ -225,22 +225,37 @@ impl ThreadAggregator {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish_top(&mut self, shared: &mut Aggregator, at_ns: u64) {
-        let Some((frame, lane, duration_ns)) = self.pop(at_ns) else { return };
+        if self.frames.top().is_named {
+            self.finish_named_top(shared, at_ns);
+        } else if let Some((frame, Some(untimed_ns))) = self.close_top(at_ns)
+            && shared.basis == TimeBasis::ScaledCalls
+        {
+            self.scale_up(&shared.catalog, frame.step, untimed_ns);
+        }
+    }
+
+    /// Apart, so that a function's frame can stay in registers.
+    #[inline(never)]
+    fn finish_named_top(&mut self, shared: &mut Aggregator, at_ns: u64) {
+        let Some((frame, untimed_ns)) = self.close_top(at_ns) else { return };
+        let (untimed_ns, run) = (untimed_ns.unwrap_or(0), (&shared.catalog, shared.basis));
+        let is_construct = self.end_construct(run, &frame, at_ns, untimed_ns);
+        self.count_named(&frame, if is_construct { 0 } else { untimed_ns });
+    }
+
+    /// Returns the frame and, if it stands for untimed calls as well, their time.
+    #[inline(always)]
+    fn close_top(&mut self, at_ns: u64) -> Option<(Frame, Option<u64>)> {
+        let (frame, lane, duration_ns) = self.pop(at_ns)?;
         let (shown_ns, calls) = frame.stands_for(duration_ns);
         if frame.weight > 0 {
             self.steps.lanes[lane].durations.record(shown_ns, calls);
         }
         let returned = CallerStats { calls: 0, total_ns: shown_ns * calls };
         self.steps[frame.step].sums.scaled.add(&returned);
-        if frame.is_named {
-            let (untimed_ns, run) = (shown_ns * (calls - 1), (&shared.catalog, shared.basis));
-            let is_construct = self.end_construct(run, &frame, at_ns, untimed_ns);
-            self.count_named(&frame, if is_construct { 0 } else { untimed_ns });
-        } else if calls > 1 && shared.basis == TimeBasis::ScaledCalls {
-            self.scale_up(&shared.catalog, frame.step, shown_ns * (calls - 1));
-        }
+        Some((frame, (calls > 1).then(|| shown_ns * (calls - 1))))
     }
 
     /// Makes the frame that `call` was made from the innermost, and returns the call's step.

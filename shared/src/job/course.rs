@@ -33,6 +33,10 @@ impl Course {
 
     #[inline]
     fn offset_ns(&self, host_ns: u64) -> i64 {
+        // Every event's time comes through here, and most courses are never steered.
+        if let (0, level_ns) = self.knots[KNOTS - 1] {
+            return level_ns;
+        }
         let before = self.knots.iter().rposition(|&(at_ns, _)| at_ns <= host_ns);
         let (from_ns, offset_ns) = self.knots[before.unwrap_or(0)];
         let slope = match before.and_then(|before| self.knots.get(before + 1)) {
