@@ -5,7 +5,7 @@ use serde_json::Value;
 use vtop_shared::points::Point;
 use vtop_shared::trace::Trace;
 
-use crate::harness::{Case, Report, Run, Sandbox, compile, lacks_processor, wait_for};
+use crate::harness::{Case, Report, Run, Sandbox, compile, lacks_processor, processor, wait_for};
 use crate::stepped::Stepped;
 
 const ALLOCATORS: [&str; 4] =
@@ -99,8 +99,9 @@ fn waited(report: &Report, name: &str) -> [u64; 2] {
 
 #[test]
 fn a_wait_that_never_ends_shows_and_is_cut_at_a_reset() {
+    let second = if processor() == "aarch64" { "pair+0x30" } else { "pair+0x28" };
     for (scenario, names) in
-        [("deadlock", &["pair", "pair+0x28", "pipe:"][..]), ("lone_deadlock", &["mutex"])]
+        [("deadlock", &["pair", second, "pipe:"][..]), ("lone_deadlock", &["mutex"])]
     {
         let sandbox = Sandbox::new();
         let mut running = sandbox.record(&[], "trace", &[&locks_program(), scenario]).start();

@@ -137,7 +137,9 @@ pub fn take_next(position: &AtomicU64) -> u64 {
 #[inline]
 pub fn prefetch_for_writing<T>(address: *const T) {
     // SAFETY: it is only a hint, and cannot fault.
-    unsafe { asm!("prfm pstl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) };
+    unsafe {
+        asm!("prfm pstl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+    };
 }
 
 /// Counts a call as a stub does. Returns whether it is to take the timed path.
