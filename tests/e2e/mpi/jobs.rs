@@ -75,6 +75,36 @@ fn the_threads_of_the_launcher_and_of_mpi_are_not_the_programs() {
 }
 
 #[test]
+fn programs_with_names_like_mpis_own_stay_in_the_sums() {
+    let (program, hello, job) = (program(Mpich4), compile("gcc -O2 hello.c"), Job::on(Mpich4));
+    job.sandbox.shell(&format!("cp {program} mca_solver; cp {hello} srun.test")).succeed();
+    let script =
+        format!("{}; ./srun.test", Mpich4.launch(2, &["./mca_solver", "thread"]).join(" "));
+    job.sandbox.record(&[], TRACE, &["sh", "-c", &script]).succeed();
+    let report = job.sandbox.report(TRACE);
+    assert_eq!(report.calls("side_work"), 2);
+    let threads = report.json["threads"].as_array().unwrap();
+    assert!(threads.iter().any(|it| it["name"] == "srun.test"), "{threads:?}");
+}
+
+#[test]
+fn a_static_program_is_not_taken_for_its_launcher() {
+    if lacks_perf() {
+        return;
+    }
+    let (hello, job) = (compile("gcc -O2 -static hello.c"), Job::on(OpenMpi4));
+    job.sandbox.shell(&format!("cp {hello} static")).succeed();
+    job.record(&[], 2, &["./static"]).succeed();
+    let json = job.sandbox.report(TRACE).json;
+    let count = |threads: &Value, name: &str| {
+        threads.as_array().unwrap().iter().filter(|it| it["name"] == name).count()
+    };
+    assert_eq!(count(&json["threads"], "static"), 2, "{}", json["threads"]);
+    // Although there are no ranks.
+    assert!(count(&json["mpi"]["own_threads"], "mpirun.openmpi") > 0, "{}", json["mpi"]);
+}
+
+#[test]
 fn a_job_that_hydra_kills_has_one_summary() {
     for (ending, sentence) in [("abort", "Rank 1 called MPI_Abort"), ("die", "SIGKILL killed")] {
         let (program, job) = (program(Mpich4), Job::on(Mpich4));

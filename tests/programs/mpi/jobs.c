@@ -1,6 +1,7 @@
 // Small jobs of two ranks. The first argument picks one.
 
 #include <mpi.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,6 +57,12 @@ static void steps(void) {
   }
 }
 
+// It waits for long enough that its stack is read.
+static void *side_work(void *unused) {
+  usleep(300000);
+  return unused;
+}
+
 #if MPI_VERSION >= 4
 static int in_session(void) {
   MPI_Session session;
@@ -97,6 +104,10 @@ int main(int count, char **arguments) {
     late();
   } else if (strcmp(job, "steps") == 0) {
     steps();
+  } else if (strcmp(job, "thread") == 0) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, side_work, NULL);
+    pthread_join(thread, NULL);
   } else if (strcmp(job, "split") == 0) {
     round_trips(5);
     MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &world);

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use anyhow::ensure;
 use serde::{Serialize, Serializer};
-use vtop_shared::profile::{Imbalance, Matrix, Profile, Rank, Scope, Traffic, Volume, size_range};
+use vtop_shared::profile::{
+    Imbalance, Matrix, Profile, Rank, Scope, Thread, Traffic, Volume, size_range,
+};
 
 use super::sheet::Value::{Bytes, Count, Flag, Id, Name, Text, Time};
 use super::sheet::{Field, Sheet, field};
@@ -98,7 +100,7 @@ struct ImbalanceJson<'a> {
     estimated: bool,
 }
 
-pub fn json(profile: &Profile) -> Json<'_> {
+pub fn json<'a>(profile: &'a Profile) -> Json<'a> {
     let (traffic, ranks) = (profile.traffic(Scope::All), profile.ranks());
     let rank = |it: &Rank| RankJson {
         rank: it.number,
@@ -119,7 +121,14 @@ pub fn json(profile: &Profile) -> Json<'_> {
         min_rank: least.rank,
         estimated: is_estimate,
     };
-    let mpi = (!ranks.is_empty() || traffic != Default::default()).then(|| Job {
+    let own_thread = |it: &'a Thread| {
+        let (busy_ns, idle_ns) = (it.times.busy_ns, it.times.idle_ns);
+        OwnThread { pid: it.pid, tid: it.tid, name: &it.name, busy_ns, idle_ns }
+    };
+    let own_threads =
+        Vec::from_iter(profile.threads.values().filter(|it| it.serves_mpi).map(own_thread));
+    let has_mpi = !ranks.is_empty() || !own_threads.is_empty() || traffic != Default::default();
+    let mpi = has_mpi.then(|| Job {
         ranks: ranks.iter().map(rank).collect(),
         message_sizes: traffic.sizes.iter().map(size).collect(),
         collectives: Vec::from_iter(
@@ -128,12 +137,7 @@ pub fn json(profile: &Profile) -> Json<'_> {
         transfers: Pairs { matrix: traffic.transfers, is_one_sided: true },
         unplaced: traffic.unplaced,
         imbalance: profile.imbalances().into_iter().map(imbalance).collect(),
-        own_threads: Vec::from_iter(profile.threads.values().filter(|it| it.serves_mpi).map(
-            |it| {
-                let (busy_ns, idle_ns) = (it.times.busy_ns, it.times.idle_ns);
-                OwnThread { pid: it.pid, tid: it.tid, name: &it.name, busy_ns, idle_ns }
-            },
-        )),
+        own_threads,
     });
     Json { messages: Pairs { matrix: traffic.messages, is_one_sided: false }, mpi }
 }

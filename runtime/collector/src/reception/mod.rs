@@ -323,10 +323,20 @@ impl Desk {
         let is_go = message.file.as_ref().is_some_and(module::is_go);
         self.run.post(Letter::Notice(notices::untraced(&program, obstacle, is_go)));
         let outside = allows_samples(obstacle).then_some(Onset::AtExec);
-        let arrival = Arrival { outside, ..self.arrival(pid, vec![program])? };
+        let mut arrival = Arrival { outside, ..self.arrival(pid, vec![program])? };
+        // Until the `exec`, the process has its parent's name. `fexecve` gives no path.
+        if !message.text.is_empty() {
+            arrival.name = name_after_exec(&message.text);
+        }
         self.run.post(Letter::Arrival(arrival.into()));
         Ok(())
     }
+}
+
+fn name_after_exec(path: &[u8]) -> String {
+    const KERNELS_NAME_BYTES: usize = 15;
+    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
+    String::from_utf8_lossy(&name[..name.len().min(KERNELS_NAME_BYTES)]).into_owned()
 }
 
 fn arguments(text: &[u8]) -> Vec<String> {

@@ -6,8 +6,10 @@ use vtop_shared::aggregator::{Catalog, RegionIndex, Stack};
 use vtop_shared::ids::RegionId;
 use vtop_shared::mpi::GROUP;
 
-/// As the kernel names their processes, up to a dot.
+/// As the kernel names their processes.
 const LAUNCHERS: [&str; 6] = ["mpirun", "mpiexec", "orterun", "prterun", "prte", "srun"];
+/// What may follow after a dot. With anything else, as in `mpirun.sh`, it is a user's program.
+const FLAVORS: [&str; 3] = ["openmpi", "mpich", "hydra"];
 const INITS: [&str; 3] = ["MPI_Init", "MPI_Init_thread", "MPI_Session_init"];
 /// How the libraries begin that start threads for MPI.
 #[rustfmt::skip]
@@ -16,7 +18,7 @@ const STARTERS: &[&str] = &[
     "libucp", "libucs", "libuct", "libfabric",
 ];
 /// The same for those that such threads also use, and whose functions are counted.
-const SUPPORTS: &[&str] = &["libevent", "libhwloc", "libibverbs", "librdmacm", "libnl"];
+const SUPPORTS: &[&str] = &["libevent", "libhwloc", "libibverbs", "librdmacm", "libnl-"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
@@ -29,12 +31,15 @@ pub enum Role {
 }
 
 fn is_in(libraries: &[&str], catalog: &Catalog, region: RegionIndex) -> bool {
-    libraries.iter().any(|start| catalog.definition(region).module.starts_with(start))
+    let module = &catalog.definition(region).module;
+    // An executable's name may begin the same way.
+    module.contains(".so") && libraries.iter().any(|start| module.starts_with(start))
 }
 
 impl Role {
     pub fn of_process(name: &str) -> Self {
-        let stem = name.split('.').next().unwrap_or(name);
+        let stem =
+            name.split_once('.').filter(|it| FLAVORS.contains(&it.1)).map_or(name, |it| it.0);
         let mut names = LAUNCHERS.into_iter().chain(DAEMONS.map(|(daemon, _)| daemon));
         if names.any(|it| it == stem) { Self::Launcher } else { Self::Unknown }
     }
