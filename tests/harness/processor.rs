@@ -40,7 +40,8 @@ pub(super) fn retarget(words: &[&str]) -> Vec<String> {
     if is_like_gcc {
         flags += &format!(" -I{name}");
     }
-    if is_like_gcc && protects_branches() {
+    // A static glibc needs its own start files.
+    if is_like_gcc && protects_branches() && !words.contains(&"-static".into()) {
         flags += " -mbranch-protection=standard -nostartfiles";
         if words.iter().any(|word| word.ends_with(".s")) {
             flags += " -Wa,--defsym,PROTECTED=1";

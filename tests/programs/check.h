@@ -29,6 +29,12 @@
 #define CALLS(name, count) dprintf(2, "calls %ld %s\n", (long)(count), #name)
 #define COUNTED(name, count) dprintf(2, "counted %ld %s\n", (long)(count), #name)
 #define EXACT_OR_UNCOUNTED(name, count) dprintf(2, "perhaps %ld %s\n", (long)(count), #name)
+// For a signal handler, which is not timed on aarch64.
+#ifdef __aarch64__
+#define HANDLED COUNTED
+#else
+#define HANDLED CALLS
+#endif
 
 #define REQUIRE(condition)                                                                         \
   do {                                                                                             \

@@ -20,7 +20,7 @@ static void work_under_timer(int timer, int signal_number, long wanted) {
     free(block);
   }
   signal(signal_number, SIG_IGN);
-  CALLS(work, calls + handled), CALLS(on_timer, handled);
+  CALLS(work, calls + handled), HANDLED(on_timer, handled);
 }
 
 static void handlers_interrupt_probes_and_malloc(void) {
@@ -43,7 +43,7 @@ static void its_own_fault_handler(void) {
   sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, NULL);
   for (int i = 0; i < 1000; i++)
     REQUIRE(faults_first(page) == 0 && mprotect((void *)page, 1, PROT_NONE) == 0);
-  CALLS(faults_first, 1000), CALLS(on_fault, 1000);
+  CALLS(faults_first, 1000), HANDLED(on_fault, 1000);
 }
 
 // A thread that did not block it would take the signal, and that would end the process.

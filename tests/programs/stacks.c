@@ -90,7 +90,7 @@ static void *take_signals(void *stack) {
   REQUIRE(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = STACK_BYTES}, NULL) == 0);
   for (int i = 0; i < ROUNDS; i++)
     interrupted();
-  CALLS(interrupted, ROUNDS), CALLS(on_signal, ROUNDS), CALLS(work, ROUNDS);
+  CALLS(interrupted, ROUNDS), HANDLED(on_signal, ROUNDS), CALLS(work, ROUNDS);
   return NULL;
 }
 

@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_char};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::RawFd;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
@@ -71,22 +72,16 @@ fn close_where(is_unowned: impl Fn(RawFd) -> bool) {
     }
 }
 
-/// Changes what `ps` shows, as far as the room allows. The process must have one thread.
+/// Changes what `ps` shows, as far as the room allows.
 pub fn replace_command_line(words: &[u8]) {
-    unsafe extern "C" {
-        safe static program_invocation_name: u64;
-    }
     let stat = procfs::process::Process::myself().and_then(|myself| myself.stat());
-    // Under an emulator the kernel tells of the emulator's own.
-    if let Some((start, end)) = stat.ok().and_then(|stat| stat.arg_start.zip(stat.arg_end))
-        && start == program_invocation_name
-    {
-        // SAFETY: this is where the kernel put the arguments, and they have been parsed.
-        let room =
-            unsafe { std::slice::from_raw_parts_mut(start as *mut u8, (end - start) as usize) };
-        room.fill(0);
-        let length = words.len().min(room.len().saturating_sub(1));
-        room[..length].copy_from_slice(&words[..length]);
+    if let Some((start, end)) = stat.ok().and_then(|stat| stat.arg_start.zip(stat.arg_end)) {
+        let mut room = words.to_vec();
+        room.truncate(((end - start) as usize).saturating_sub(1));
+        room.resize((end - start) as usize, 0);
+        // Under an emulator such as qemu-user, these addresses are not the program's own.
+        let memory = File::options().write(true).open("/proc/self/mem");
+        drop(memory.and_then(|memory| memory.write_all_at(&room, start)));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::harness::{Case, compile, compile_words};
+use crate::harness::{Case, compile, compile_words, lacks_processor};
 
 fn library(name: &str) -> String {
     compile(&format!("gcc -O2 -shared -fPIC -DNAME={name} -Wl,-soname,lib{name}.so plugin.c"))
@@ -31,8 +31,15 @@ scenarios!(loading() =>
     another_library_takes_the_address,
     threads_load_at_once,
     a_child_uses_and_loads_libraries,
-    old_versions_of_symbols,
 );
+
+#[test]
+fn old_versions_of_symbols() {
+    // glibc for aarch64 is younger than they are.
+    if !lacks_processor("x86_64") {
+        Case::new(&[&loading(), "old_versions_of_symbols"]).check();
+    }
+}
 
 #[test]
 fn a_preload_that_a_script_sets_comes_first() {
