@@ -134,5 +134,11 @@ int main(void) {
   CALLS(loops_near_entry, ROUNDS), CALLS(has_cold_piece, ROUNDS), CALLS(complain, ROUNDS / 50);
   CALLS(aliased|alias, 2 * ROUNDS), CALLS(chosen, ROUNDS), CALLS(switches, ROUNDS);
   CALLS(interprets, ROUNDS), CALLS(specialised, ROUNDS), CALLS(takes_one_field, ROUNDS);
-  CALLS(recurses, 4 * ROUNDS), CALLS(grows_its_frame, ROUNDS), CALLS(uses_red_zone, ROUNDS);
+  CALLS(recurses, 4 * ROUNDS), CALLS(grows_its_frame, ROUNDS);
+#if defined __aarch64__ && defined __clang__
+  // The unwind data of Clang 14 says that it has its frame from the first instruction on.
+  EXACT_OR_UNCOUNTED(uses_red_zone, ROUNDS);
+#else
+  CALLS(uses_red_zone, ROUNDS);
+#endif
 }
