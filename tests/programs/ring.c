@@ -49,6 +49,9 @@ int main(int argc, char **argv) {
       MPI_Abort(MPI_COMM_WORLD, 7);
     if (rank == size - 1 && command == CRASH)
       raise(SIGKILL);
+    // Open MPI 4's mpirun may crash if it has to end a rank that is in MPI_Finalize.
+    while (command == ABORT || command == CRASH)
+      pause();
     for (int lap = 0; lap < command; lap++)
       pass_on(0);
     if (rank == 0)
