@@ -52,6 +52,20 @@ fn a_thread_that_is_always_in_a_transfer_finishes_each() {
 }
 
 #[test]
+fn a_call_that_is_short_by_itself_is_not_made_longer() {
+    if lacks_ptrace() || lacks_processor("x86_64") {
+        return;
+    }
+    let (sandbox, program) = (Sandbox::new(), compile("gcc -O2 -pthread short.c"));
+    for scenario in ["fills_own_pipe", "times_out", "is_hung_up_on"] {
+        let mut subject = Subject::start(&sandbox, &[&program, scenario]);
+        let report = subject.record(&sandbox, scenario, &[""]);
+        assert!(report.calls("work") > 0, "{scenario}: {:?}", report.notices);
+        finish(subject);
+    }
+}
+
+#[test]
 fn a_small_write_to_a_full_pipe_is_no_obstacle() {
     if lacks_ptrace() {
         return;

@@ -23,7 +23,7 @@ const PLAIN_FLAGS: i32 =
 type Message = [u64; 7];
 const PARTS_WORD: usize = 2;
 const COUNT_WORD: usize = 3;
-const CONTROL_BYTES_WORD: usize = 5;
+const CONTROL_WORD: usize = 4;
 const POLL_PERIOD: Duration = Duration::from_micros(100);
 /// How long a signal may wait for the rest.
 const SIGNAL_PERIOD: Duration = Duration::from_millis(100);
@@ -54,8 +54,8 @@ impl Form {
         let takes_all = |flags: u64| {
             is_plain(flags) && flags as i32 & libc::MSG_WAITALL != 0 && is_stream(task, call)
         };
-        let has_no_control =
-            || memory.read(second).is_ok_and(|it: Message| it[CONTROL_BYTES_WORD] == 0);
+        // Not by its length, which the call replaces with that of what has come so far.
+        let has_no_control = || memory.read(second).is_ok_and(|it: Message| it[CONTROL_WORD] == 0);
         let form = match call.number {
             libc::SYS_getrandom => return Some(Self::Buffer(0)),
             libc::SYS_read if is_endless(task, call) => return Some(Self::Buffer(1)),
@@ -65,7 +65,8 @@ impl Form {
             libc::SYS_sendmsg if is_plain(third) => Self::Message,
             libc::SYS_recvfrom if takes_all(fourth) => Self::Buffer(1),
             libc::SYS_recvmsg if takes_all(third) && has_no_control() => Self::Message,
-            libc::SYS_sendfile => Self::File,
+            // Into a pipe it moves only what fits, and the same thread may be the one to read it.
+            libc::SYS_sendfile if !is_pipe(task, call) => Self::File,
             _ => return None,
         };
         let info = call::path(task, &format!("fdinfo/{}", call.arguments[0] as u32));
@@ -97,6 +98,10 @@ fn is_endless(task: Task, call: &Call) -> bool {
     let devices = [5, 8, 9].map(|minor| rustix::fs::makedev(1, minor));
     let is_it = |it: fs::Metadata| it.file_type().is_char_device() && devices.contains(&it.rdev());
     fs::metadata(call.file(task)).is_ok_and(is_it)
+}
+
+fn is_pipe(task: Task, call: &Call) -> bool {
+    fs::metadata(call.file(task)).is_ok_and(|it| it.file_type().is_fifo())
 }
 
 /// A pipe, a socket or a terminal.
@@ -153,13 +158,23 @@ impl Remainder {
         }
     }
 
+    fn next_part(&self) -> Option<Part> {
+        let &[address, length] = self.parts.front().filter(|_| self.moved < MAX_BYTES)?;
+        Some([address, length.min(MAX_BYTES - self.moved)])
+    }
+
     /// Has the thread make the call for the next part. Returns false if there is none.
     fn aim(&self, borrowed: &mut Borrowed<'_>) -> io::Result<bool> {
-        let Some(&[address, length]) = self.parts.front().filter(|_| self.moved < MAX_BYTES) else {
-            return Ok(false);
-        };
-        let part = [address, length.min(MAX_BYTES - self.moved)];
+        let Some(part) = self.next_part() else { return Ok(false) };
+        // The frame that it leads to is about to count a part that it has yet to move.
+        borrowed.thread.put_back()?;
         let mut arguments = self.call.arguments;
+        // A call that has moved something raises no `SIGPIPE`.
+        match self.call.number {
+            libc::SYS_sendto => arguments[3] |= libc::MSG_NOSIGNAL as u64,
+            libc::SYS_sendmsg => arguments[2] |= libc::MSG_NOSIGNAL as u64,
+            _ => {}
+        }
         match self.form {
             Form::Buffer(at) => arguments[at..][..2].copy_from_slice(&part),
             Form::Parts => {
@@ -183,14 +198,19 @@ impl Remainder {
 
     /// Returns whether there is more to do.
     fn go_on(&mut self, borrowed: &mut Borrowed<'_>, is_ending: bool) -> io::Result<bool> {
-        match borrowed.thread.follow_system_call(is_ending)? {
+        let is_short = match borrowed.thread.follow_system_call(is_ending)? {
             Progress::UnderWay => return Ok(true),
-            Progress::Interrupted => {}
+            Progress::Interrupted => false,
             Progress::Returned(..=0) => return Ok(false),
-            Progress::Returned(bytes) => self.advance(bytes as u64),
-        }
+            Progress::Returned(bytes) => {
+                let wanted = self.next_part().map_or(0, |[_, length]| length);
+                self.advance(bytes as u64);
+                (bytes as u64) < wanted
+            }
+        };
         borrowed.thread.context.set_system_call_result(self.moved);
-        Ok(!is_ending && self.aim(borrowed)?)
+        // A timeout, an error or the end of the data would have ended the program's call as well.
+        Ok(!is_ending && !is_short && self.aim(borrowed)?)
     }
 }
 

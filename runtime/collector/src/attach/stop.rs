@@ -310,6 +310,13 @@ impl Thread {
         set_mask(self.task.tid, !mask_of(&FAULTS))
     }
 
+    /// Takes back a diversion that has run nothing but a system call.
+    pub fn put_back(&self) -> io::Result<()> {
+        let Some(saved) = self.saved.as_ref().filter(|_| self.is_diverted) else { return Ok(()) };
+        set_mask(self.task.tid, saved.mask)?;
+        self.context.write(Tracee(self.task))
+    }
+
     fn resume(&self, signal: c_int, is_to_stop: bool) -> io::Result<()> {
         if is_to_stop {
             ptrace(libc::PTRACE_INTERRUPT, self.task.tid, 0, 0)?;
