@@ -10,31 +10,41 @@ use rustix::mm::{self, MremapFlags};
 
 use crate::memory::{self, Mapping};
 
-pub struct Retired {
+/// A run that times every call has larger areas, so there is a place for each size.
+pub struct Retired([Place; 2]);
+
+/// It is empty if it has no bytes.
+struct Place {
     address: AtomicPtr<c_void>,
     bytes: AtomicUsize,
 }
 
 impl Retired {
     pub const fn new() -> Self {
-        Self { address: AtomicPtr::new(ptr::null_mut()), bytes: AtomicUsize::new(0) }
+        const fn empty() -> Place {
+            Place { address: AtomicPtr::new(ptr::null_mut()), bytes: AtomicUsize::new(0) }
+        }
+        Self([empty(), empty()])
+    }
+
+    fn place_of(&self, bytes: usize) -> Option<&Place> {
+        self.0.iter().find(|place| place.bytes.load(Relaxed) == bytes)
     }
 
     pub fn keep(&self, mapping: Mapping) {
         // SAFETY: it is the runtime's own.
         unsafe { memory::blank(mapping.address, mapping.bytes) };
-        self.bytes.store(mapping.bytes, Relaxed);
-        self.address.store(mapping.leak(), Relaxed);
+        let place = self.place_of(0).unwrap_or(&self.0[0]);
+        place.bytes.store(mapping.bytes, Relaxed);
+        place.address.store(mapping.leak(), Relaxed);
     }
 
     /// Moves `fresh` to the kept place, if there is one of its size.
     pub fn reuse(&self, fresh: Mapping) -> Mapping {
         let bytes = fresh.bytes;
-        if self.bytes.load(Relaxed) != bytes {
-            return fresh;
-        }
-        self.bytes.store(0, Relaxed);
-        let kept = self.address.load(Relaxed);
+        let Some(place) = self.place_of(bytes) else { return fresh };
+        place.bytes.store(0, Relaxed);
+        let kept = place.address.load(Relaxed);
         // SAFETY: both ranges are the runtime's own, and nothing refers to the fresh one yet.
         match unsafe { mm::mremap_fixed(fresh.address, bytes, bytes, MremapFlags::MAYMOVE, kept) } {
             Ok(address) => {

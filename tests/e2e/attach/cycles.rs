@@ -52,10 +52,6 @@ fn holdings(pid: u32) -> [u64; 4] {
 }
 
 fn survives_cycles(sandbox: &Sandbox, pid: u32, cycles: u32) {
-    // The addresses of as many areas as were ever in use at once stay reserved. While the collector
-    // waits for a processor, each thread that comes and goes takes another. So only the long form
-    // can tell that from a leak of one area in each cycle.
-    const AREAS: u64 = 700;
     const MAPPINGS: u64 = 8;
     const AREA_KIB: u64 = 18 << 10;
     let [untouched, before, after] = [0, cycles / WARM_UP_SHARE, cycles - cycles / WARM_UP_SHARE]
@@ -66,9 +62,37 @@ fn survives_cycles(sandbox: &Sandbox, pid: u32, cycles: u32) {
     println!(
         "resident KiB, virtual KiB, mappings, descriptors: {untouched:?} {before:?} {after:?}"
     );
-    let allowed = [NOISE_KIB, AREAS * AREA_KIB, MAPPINGS, 0];
-    assert!((0..4).all(|at| after[at] <= before[at] + allowed[at]), "{before:?} {after:?}");
+    // The addresses of as many areas as were ever in use at once stay reserved, and while the
+    // collector waits for a processor, each thread that comes and goes takes another. So the
+    // virtual size has a test of its own, with a fixed number of threads.
+    let areas = after[1].saturating_sub(before[1]) / AREA_KIB;
+    for (at, allowed) in [(0, NOISE_KIB), (2, MAPPINGS + areas), (3, 0)] {
+        assert!(after[at] <= before[at] + allowed, "{before:?} {after:?}");
+    }
     assert_eq!(patched_files(pid), [""; 0]);
+}
+
+#[test]
+fn each_attach_takes_over_the_addresses_of_the_last() {
+    /// The room for the threads' frames may have to grow.
+    const ROOM_KIB: u64 = 256;
+    if lacks_ptrace() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let mut crowd = Subject::start(&sandbox, &[&compile("gcc -O2 -pthread crowd.c"), "4"]);
+    let sizes = ["a", "b", "c"].map(|round| {
+        for (kind, options) in [("some", &[][..]), ("all", &["--all"])] {
+            let trace = format!("{round}-{kind}");
+            let recording = Recording::begin(&sandbox, crowd.pid, &trace, options);
+            crowd.program.ask("");
+            assert_eq!(recording.end().calls("work"), 4);
+        }
+        holdings(crowd.pid)[1]
+    });
+    println!("virtual KiB: {sizes:?}");
+    assert!(sizes.iter().all(|&size| size <= sizes[0] + ROOM_KIB), "{sizes:?}");
+    crowd.end();
 }
 
 fn restless_cycles(cycles: u32) {
