@@ -44,12 +44,11 @@ impl ThreadAggregator {
         }
         let at_ns = self.note_event(at_ns);
         let top = self.frames.top();
-        let outer = &self.steps[top.step];
-        let known = self.steps.get(outer.path, site);
+        let known = self.steps.get(self.steps[top.step].path, site);
         let is_nested = |&step: &StepIndex| {
             top.is_above(position, NEAR_WORDS)
                 && (shared.suspended.len() == 0
-                    || self.steps[step].call.caller == Some(outer.call.region))
+                    || self.steps[step].call.caller == Some(self.steps[top.step].call.region))
         };
         let step = known.filter(is_nested).or_else(|| {
             let call = known.map(|step| self.steps[step].call);

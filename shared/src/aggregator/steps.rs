@@ -16,6 +16,7 @@ use crate::profile::{CallerStats, PathStats, RegionStats, Thread, WaitReason};
 
 /// Past this, a new call gets no path, so that each site adds at most one more step.
 const MAX_STEPS: usize = 1 << 19;
+const MAX_RECENT: usize = 1 << 11;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct StepIndex(u32);
@@ -74,6 +75,9 @@ pub(super) struct Lane {
 pub(super) struct Steps {
     steps: Vec<Step>,
     by_site: FxHashMap<u64, StepIndex>,
+    /// The entries of `by_site` that were last used, each at the low bits of its site. The processor
+    /// can fetch one before it knows the outer call, and so works on several events at once.
+    recent: Vec<Option<(u64, StepIndex)>>,
     touched: Vec<StepIndex>,
     pub lanes: Vec<Lane>,
     by_region: FxHashMap<RegionIndex, u32>,
@@ -112,6 +116,7 @@ impl Steps {
         Self {
             steps: vec![root],
             by_site: FxHashMap::default(),
+            recent: vec![None],
             touched: Vec::new(),
             lanes: Vec::new(),
             by_region: FxHashMap::default(),
@@ -119,8 +124,14 @@ impl Steps {
     }
 
     #[inline]
-    pub fn get(&self, outer: Option<PathIndex>, site: u32) -> Option<StepIndex> {
-        self.by_site.get(&key(outer, site)).copied()
+    pub fn get(&mut self, outer: Option<PathIndex>, site: u32) -> Option<StepIndex> {
+        let (key, place) = (key(outer, site), site as usize & (self.recent.len() - 1));
+        match self.recent[place] {
+            Some((known, step)) if known == key => Some(step),
+            _ => {
+                self.by_site.get(&key).copied().inspect(|&it| self.recent[place] = Some((key, it)))
+            }
+        }
     }
 
     /// The step of a call made under `outer`, which is added if it is new.
@@ -158,6 +169,7 @@ impl Steps {
             touched: false,
         });
         self.by_site.insert(key(outer, call.site), index);
+        self.recent.resize(self.steps.len().next_power_of_two().min(MAX_RECENT), None);
         index
     }
 
