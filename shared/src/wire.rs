@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// Goes up whenever a type that is sent changes, the profile included.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 pub const MAX_REQUEST_BYTES: u32 = 1 << 20;
 pub const MAX_RESPONSE_BYTES: u32 = 1 << 30;
 

@@ -28,7 +28,7 @@ pub mod visit;
 pub mod wrapper;
 
 /// Raised with every change to this crate's layouts. The two sides refuse each other if it differs.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// The granularity of the offsets in shared memory: the largest page size of any supported machine.
 pub const MAP_ALIGN: usize = 64 * 1024;
