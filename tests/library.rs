@@ -117,7 +117,7 @@ fn all_of_the_timed_path_can_be_followed() {
     let library = Library::new(&file());
     assert_eq!(library.find(&TIMED_ENTRIES, |it| it.is_opaque), [""; 0]);
     let reached = library.reachable_from(&TIMED_ENTRIES);
-    for name in ["on_enter", "on_exit", "find_or_add", "await_collector"] {
+    for name in ["on_enter", "on_exit", "find_or_add", processor::WAITING] {
         assert!(reached.iter().any(|function| function.name.contains(name)), "{name}");
     }
 }
@@ -127,7 +127,7 @@ fn the_library_imports_only_from_the_loader_and_exports_only_entry_points() {
     let file = file();
     let names = |are_undefined: bool| -> BTreeSet<_> {
         let symbols = file.dynamic_symbols().filter(|it| it.is_undefined() == are_undefined);
-        symbols.map(|symbol| symbol.name().unwrap()).collect()
+        symbols.filter(|it| it.is_global()).map(|symbol| symbol.name().unwrap()).collect()
     };
     assert_eq!(Vec::from_iter(names(true)), processor::IMPORTS);
     let mut exports = names(false);

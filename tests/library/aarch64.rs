@@ -4,6 +4,8 @@ use super::Instruction;
 
 pub const RELATIVE: u32 = object::elf::R_AARCH64_RELATIVE;
 pub const IMPORTS: &[&str] = &["__pointer_chk_guard", "_r_debug"];
+/// What is left of the waiting for the collector after inlining.
+pub const WAITING: &str = "wait_for_room";
 
 pub fn decode(code: &[u8], start: u64, _pointers: &BTreeMap<u64, u64>) -> Vec<Instruction> {
     let describe = |(&bytes, address): (&[u8; 4], u64)| {

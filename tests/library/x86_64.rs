@@ -7,6 +7,8 @@ use super::Instruction;
 
 pub const RELATIVE: u32 = object::elf::R_X86_64_RELATIVE;
 pub const IMPORTS: &[&str] = &["_r_debug"];
+/// What is left of the waiting for the collector after inlining.
+pub const WAITING: &str = "await_collector";
 
 pub fn decode(code: &[u8], address: u64, pointers: &BTreeMap<u64, u64>) -> Vec<Instruction> {
     let mut factory = InstructionInfoFactory::new();
