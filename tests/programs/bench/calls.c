@@ -63,6 +63,7 @@ static void *make_calls(void *arguments) {
   else if (!strcmp(argv[1], "indirect"))
     for (; made < wanted; made++)
       value = handlers[made % 32](value);
+  OPAQUE(value);
   return (void *)made;
 }
 
