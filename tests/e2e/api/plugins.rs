@@ -56,7 +56,9 @@ fn every_kind_works_in_every_scope() {
     // The program runs itself, so there are two processes with two threads each.
     for (scope, (processes, counters)) in [(2, 4), (2, 2), (1, 1), (1, 1)].into_iter().enumerate() {
         for (kind, name) in KINDS.into_iter().enumerate() {
-            let mut command = probed.command(&[], &["again"], kind, scope);
+            // A reading that is preempted looks costly, and by default the next ones are thinned.
+            let options: &[&str] = if kind == 0 { &["--all"] } else { &[] };
+            let mut command = probed.command(options, &["again"], kind, scope);
             let (_, report) = probed.run(command.env("VT_PLUGIN_CNTR_METRICS", "Probe_level"));
             let (log, case) = (probed.log(), format!("{name} in scope {scope}"));
             let calls =
@@ -64,7 +66,8 @@ fn every_kind_works_in_every_scope() {
             assert_eq!(calls, [processes, processes, counters, counters], "{case}: {log}");
             let [samples, min, mean, max, _] = figures(&report, "level", "Probe");
             if kind == 0 {
-                assert!(samples >= 60.0 * counters as f64 && [min, max] == [-7.0; 2], "{case}");
+                assert!(samples >= 60.0 * counters as f64, "{case}: {samples}");
+                assert_eq!([min, max], [-7.0; 2], "{case}");
             } else {
                 let expected =
                     [VALUES * counters as f64, -10.0, (VALUES - 21.0) / 2.0, VALUES - 11.0];
