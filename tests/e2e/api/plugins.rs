@@ -90,7 +90,7 @@ fn a_plugin_is_called_in_vampirtraces_order() {
         (2, "clock init add enable add enable disable values values disable finalize"),
         (3, "clock init add callback enable add callback enable disable disable finalize"),
     ] {
-        let options = ["--plugins", "Probe_level", "--sample-rate", "0"];
+        let options = ["--plugins", "Probe_level"];
         let (_, report) = probed.run(&mut probed.command(&options, &[], kind, 0));
         assert_eq!((probed.log().as_str(), report.threads.len()), (expected, 3));
         assert!(timeline(&probed.sandbox, "trace").len() > 2 * VALUES as usize);
